@@ -1,0 +1,29 @@
+"""Train, run and serve translation models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cubemt.errors import CubemtError, InputError, ModelError, TranslationWarning
+
+if TYPE_CHECKING:
+    from cubemt.translator.results import Translation
+    from cubemt.translator.translator import Translator
+
+__version__ = "0.1.0"
+__all__ = [
+    "CubemtError",
+    "InputError",
+    "ModelError",
+    "Translation",
+    "TranslationWarning",
+    "Translator",
+]
+
+# These load on first use, so that `cubemt --help` does not wait for PyTorch.
+_HOMES = {"Translation": "translator.results", "Translator": "translator.translator"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cubemt' has no attribute {name!r}")
+    return getattr(import_module(f"cubemt.{_HOMES[name]}"), name)

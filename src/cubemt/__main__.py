@@ -1,0 +1,3 @@
+from cubemt.cli.main import main
+
+main()

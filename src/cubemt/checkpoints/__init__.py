@@ -1,0 +1,1 @@
+"""Models on disk: cubemt's own format, and Hugging Face's mapped onto cubemt's modules."""

@@ -1,0 +1,56 @@
+"""A stored model, and how its tensors are poured into modules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from cubemt.checkpoints.folder import Tensors
+from cubemt.errors import ModelError
+from cubemt.models import Seq2Seq, build_model
+from cubemt.models.config import ModelConfig
+from cubemt.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    config: ModelConfig
+    tokenizer: Tokenizer
+    tensors: Tensors  # under the names of cubemt's parameters
+    stops_early: bool = True  # whether beam search ends as soon as a beam's worth has finished
+    mean_abs_log_z: float | None = None  # on the development set, where it was measured
+
+    def read(self, name: str, shape: torch.Size) -> Tensor:
+        """Return one parameter as float32, in memory of its own."""
+        try:
+            tensor = self.tensors[name]().to(torch.float32, copy=True)
+        except KeyError as error:
+            raise ModelError(f"{self.folder} is corrupt: the weights lack {error}") from None
+        except RuntimeError as error:
+            raise ModelError(f"{self.folder} is corrupt: the parts of {name} do not fit") from error
+        if tensor.shape != shape:
+            found = f"{name} is {list(tensor.shape)}, not {list(shape)}"
+            raise ModelError(f"{self.folder} is corrupt: {found}")
+        if not tensor.sum().isfinite():
+            raise ModelError(f"{self.folder} is corrupt: {name} is not finite")
+        return tensor
+
+    def load(self, convert: Callable[[nn.Module], nn.Module] = lambda module: module) -> Seq2Seq:
+        """Build the model for inference. Each module is converted as soon as it is filled, so
+        the float weights need never be in memory all at once."""
+        model = build_model(self.config).requires_grad_(False)
+        unfilled = {name for name, _ in model.named_parameters()}  # a tied one has one name
+
+        def fill(module: nn.Module, prefix: str) -> None:
+            for name, parameter in module.named_parameters(recurse=False):
+                if prefix + name in unfilled:
+                    parameter.data = self.read(prefix + name, parameter.shape)
+            for name in [name for name, _ in module.named_children()]:
+                fill(getattr(module, name), f"{prefix}{name}.")
+                setattr(module, name, convert(getattr(module, name)))
+
+        fill(model, "")
+        return model.eval()

@@ -1,0 +1,57 @@
+"""The `cubemt` command."""
+
+import gc
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from cubemt import __version__
+from cubemt.cli.score import score
+from cubemt.cli.translate import translate
+from cubemt.errors import CubemtError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (translate, score):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cubemt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train, run and serve translation models."""
+
+
+def main() -> None:
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # clean up, as on Ctrl-C
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    gc.set_threshold(100_000)  # importing PyTorch and Numba makes many objects, and no garbage
+    try:
+        app(prog_name="cubemt")
+    except CubemtError as error:
+        sys.exit(f"cubemt: {error}")
+    except OSError as error:
+        sys.exit(
+            f"cubemt: {error.filename}: {error.strerror}" if error.filename else f"cubemt: {error}"
+        )
+    finally:
+        gc.freeze()  # and no time need go on collecting them at exit

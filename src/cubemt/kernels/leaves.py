@@ -1,0 +1,257 @@
+"""Int8 stand-ins for the models' leaves. Each keeps the interface of the leaf it replaces."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cubemt.kernels import attention, product, recurrent, rows, words
+from cubemt.kernels.matrix import NO_FLOATS, Arena, Matrix
+from cubemt.kernels.simd import LANES, Floats
+from cubemt.kernels.target import PORTABLE
+from cubemt.models.attention import AdditiveAttention, Attention
+from cubemt.models.layers import Linear, Norm
+from cubemt.models.layout import Indices, Packing, Reach
+from cubemt.models.output import Output
+from cubemt.models.recurrent import BidirectionalGRU, GRUGates
+from cubemt.models.rnnsearch import Tanh
+
+
+class Engine:
+    """Converts one model's leaves, and lets idle threads help with their products."""
+
+    shares_work = not PORTABLE
+
+    def __init__(self) -> None:
+        self.arena = Arena()
+        self.board = np.zeros(product.BOARD_SIZE, np.int64)
+
+    def convert(self, module: nn.Module) -> nn.Module:
+        """Return the stand-in for a module whose children are converted, or the module itself."""
+        stand_in = _STAND_INS.get(type(module))
+        return module if stand_in is None else stand_in(module, self)
+
+    def recalls(self) -> int:
+        return int(self.board[product.RECALLS])
+
+    def assist(self, recalls: int) -> None:
+        """Help other threads until `recall` has been called more than `recalls` times."""
+        product.assist(self.board, recalls)
+
+    def recall(self) -> None:
+        self.board[product.RECALLS] += 1
+
+
+class Leaf(nn.Module):
+    def __init__(self, original: nn.Module, engine: Engine) -> None:
+        super().__init__()
+
+    def __call__(self, *arguments: object) -> Tensor:
+        """Skip the machinery for hooks, which costs as much as a small kernel."""
+        return self.forward(*arguments)
+
+
+def _floats(tensor: Tensor | None) -> Floats:
+    return NO_FLOATS if tensor is None else tensor.contiguous().numpy()
+
+
+def _empty(height: int, width: int) -> Floats:
+    return np.empty((height, width), np.float32)
+
+
+class Int8Norm(Leaf):
+    def __init__(self, norm: Norm, engine: Engine) -> None:
+        super().__init__(norm, engine)
+        width = len(norm.weight)
+        gains_shifts = np.zeros((2, width + -width % LANES), np.float32)
+        gains_shifts[0, :width] = norm.weight.detach().numpy()
+        if norm.bias is not None:
+            gains_shifts[1, :width] = norm.bias.detach().numpy()
+        kind = rows.RMS_NORM if norm.bias is None else rows.LAYER_NORM
+        self.prologue = (kind, gains_shifts, float(norm.epsilon))
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = _empty(*x.shape)
+        rows.normalise_rows(_floats(x), *self.prologue, out)
+        return torch.from_numpy(out)
+
+
+class Int8Linear(Leaf):
+    def __init__(self, linear: Linear, engine: Engine) -> None:
+        super().__init__(linear, engine)
+        relu = linear.activation == "relu"
+        self.matrix = Matrix(linear.weight, linear.bias, engine.arena, sparse=relu)
+        self.board = engine.board
+        self.prologue = (rows.PROLOGUES[linear.activation], NO_FLOATS, 0.0)
+        if linear.norm is not None:
+            self.prologue = linear.norm.prologue
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        matrix = self.matrix
+        if PORTABLE:
+            y = matrix.portable_product(*rows.quantise_rows(_floats(x), *self.prologue))
+        else:
+            inputs = _floats(x)
+            out = _empty(len(inputs), matrix.padded_outputs)
+            whole = matrix.outputs == matrix.padded_outputs
+            weights = (matrix.weights, matrix.sparse_weights, matrix.columns)
+            added = _floats(residual if whole else None)
+            product.linear(inputs, *self.prologue, *weights, added, out, self.board)
+            y = torch.from_numpy(out)
+            if whole:
+                return y
+        y = y[:, : matrix.outputs]
+        return y if residual is None else residual + y
+
+
+class Int8Attention(Leaf):
+    def __init__(self, original: Attention, engine: Engine) -> None:
+        super().__init__(original, engine)
+        self.shape, self.scale = (original.heads, original.head_size), float(original.scale)
+
+    def new_memory(self, count: int, like: Tensor) -> Tensor:
+        width = attention.memory_width(*self.shape)
+        return torch.empty(count, width, dtype=getattr(torch, attention.MEMORY_TYPE.__name__))
+
+    def remember(self, projected: Tensor) -> Tensor:
+        memory = self.new_memory(len(projected), projected)
+        attention.remember(_floats(projected), *self.shape, memory.numpy(), np.arange(len(memory)))
+        return memory
+
+    def attend_self(
+        self,
+        projected: Tensor,
+        reach: Reach,
+        bias: Tensor | None,
+        memory: Tensor | None = None,
+        nodes: Indices | None = None,
+    ) -> Tensor:
+        if memory is None:
+            memory = self.remember(projected)
+        else:
+            attention.remember(_floats(projected), *self.shape, memory.numpy(), nodes)
+        return self.forward(projected, memory, reach, bias)
+
+    def forward(
+        self, queries: Tensor, memory: Tensor, reach: Reach, bias: Tensor | None = None
+    ) -> Tensor:
+        heads, size = self.shape
+        out = _empty(len(reach.query_positions), heads * size)
+        attention.attend(
+            *(_floats(queries), heads, size, self.scale, memory.numpy()),
+            *(reach.keys, reach.key_counts, reach.query_starts, reach.query_positions),
+            *(reach.causal, _floats(bias), _floats(reach.attention), out),
+        )
+        return torch.from_numpy(out)
+
+
+class Int8Output(Leaf):
+    def __init__(self, output: Output, engine: Engine) -> None:
+        super().__init__(output, engine)
+        self.matrix = Matrix(
+            *(output.weight, output.offsets(), engine.arena),
+            scale=output.scale,
+            multiple=words.BLOCK,
+            padding=-np.inf,
+        )
+        self.board = engine.board
+
+    def best(
+        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
+    ) -> tuple[Tensor, Tensor]:
+        matrix = self.matrix
+        inputs = rows.quantise_rows(_floats(hidden), rows.NOTHING, NO_FLOATS, 0.0)
+        best_words, scores, masses = tally = words.new_tally(len(asked), count, asked.shape[1])
+        if PORTABLE:
+            logits = matrix.portable_product(*inputs).numpy()
+            words.scan(logits, 0, matrix.padded_outputs, asked, normalise, tally)
+        else:
+            weights = (matrix.weights, matrix.columns)
+            words.scan_vocabulary(*inputs, *weights, asked, normalise, tally, self.board)
+        if normalise:
+            words.subtract_normaliser(scores, masses)
+        return torch.from_numpy(best_words), torch.from_numpy(scores)
+
+    def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
+        if normalise or PORTABLE:
+            return self.best(hidden, 0, asked, normalise)[1]
+        inputs = rows.quantise_rows(_floats(hidden), rows.NOTHING, NO_FLOATS, 0.0)
+        scores = _empty(*asked.shape)
+        words.score_words(
+            *inputs, self.matrix.weights, self.matrix.columns, asked, scores, self.board
+        )
+        return torch.from_numpy(scores)
+
+
+class Int8AdditiveAttention(Leaf):
+    def __init__(self, original: AdditiveAttention, engine: Engine) -> None:
+        super().__init__(original, engine)
+        self.vector = original.weight.detach().numpy()
+
+    def open(self, memory: Tensor, reach: Reach) -> tuple[Tensor, ...]:
+        return (memory,)
+
+    def forward(self, queries: Tensor, opened: tuple[Tensor, ...], reach: Reach) -> Tensor:
+        out = _empty(*queries.shape)
+        attention.attend_additively(
+            *(_floats(queries), self.vector, _floats(opened[0])),
+            *(reach.keys, reach.key_counts, reach.query_starts, _floats(reach.attention), out),
+        )
+        return torch.from_numpy(out)
+
+
+class Int8GRUGates(Leaf):
+    def forward(self, inputs: Tensor, previous: Tensor, state: Tensor) -> Tensor:
+        out = _empty(*state.shape)
+        recurrent.gru_gates(_floats(inputs), _floats(previous), _floats(state), out)
+        return torch.from_numpy(out)
+
+
+class Int8Tanh(Leaf):
+    def forward(self, x: Tensor) -> Tensor:
+        out = _empty(*x.shape)
+        recurrent.tanh(_floats(x), out)
+        return torch.from_numpy(out)
+
+
+class Int8BidirectionalGRU(Leaf):
+    def __init__(self, original: BidirectionalGRU, engine: Engine) -> None:
+        super().__init__(original, engine)
+        self.half_width = original.gru.hidden_size
+        self.gates = Int8GRUGates(original, engine)
+
+        def convert(name: str) -> Int8Linear:
+            weight = getattr(original.gru, f"weight_{name}")
+            linear = Linear(weight.shape[1], len(weight))
+            linear.weight, linear.bias = weight, getattr(original.gru, f"bias_{name}")
+            return Int8Linear(linear, engine)
+
+        self.directions = [
+            (convert(f"ih_l0{end}"), convert(f"hh_l0{end}")) for end in ("", "_reverse")
+        ]
+
+    def forward(self, x: Tensor, packing: Packing) -> Tensor:
+        longest_first = np.argsort(-packing.lengths, kind="stable")
+        lengths, starts = packing.lengths[longest_first], packing.starts[longest_first]
+        out = np.empty((len(x), 2, self.half_width), np.float32)
+        for backwards, (read, recur) in enumerate(self.directions):
+            projected = _floats(read(x))
+            state = torch.zeros(len(lengths), self.half_width)
+            for step in range(packing.longest):
+                live = np.count_nonzero(lengths > step)
+                tokens = starts[:live] + (lengths[:live] - 1 - step if backwards else step)
+                state = state[:live]
+                state = self.gates(torch.from_numpy(projected[tokens]), recur(state), state)
+                out[tokens, backwards] = state.numpy()
+        return torch.from_numpy(out).flatten(1)
+
+
+_STAND_INS: dict[type[nn.Module], type[Leaf]] = {
+    Norm: Int8Norm,
+    Linear: Int8Linear,
+    Attention: Int8Attention,
+    Output: Int8Output,
+    AdditiveAttention: Int8AdditiveAttention,
+    GRUGates: Int8GRUGates,
+    Tanh: Int8Tanh,
+    BidirectionalGRU: Int8BidirectionalGRU,
+}

@@ -1,0 +1,127 @@
+"""Row-wise kernels: norms, activations and quantisation."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cubemt.kernels import simd
+from cubemt.kernels.simd import LANES, Floats, Vector, fma, load, load_some, padded, store
+from cubemt.kernels.target import kernel, routine
+from cubemt.kernels.tiles import ZERO_POINT
+from cubemt.models.layers import LEAKY_SLOPE
+
+# What is done to a row on its way into a product.
+NOTHING, LAYER_NORM, RMS_NORM, RELU, LEAKY_RELU, SILU, GELU, GELU_TANH, GATED_GELU_TANH = range(9)
+PROLOGUES = {
+    None: NOTHING,
+    "relu": RELU,
+    "leaky_relu": LEAKY_RELU,
+    "silu": SILU,
+    "gelu": GELU,
+    "gelu_tanh": GELU_TANH,
+    "gated_gelu_tanh": GATED_GELU_TANH,
+}
+_TANH_GELU_RATE = 2 * math.sqrt(2 / math.pi)
+
+
+@routine
+def _gelu(x: Vector) -> Vector:
+    """x Φ(x), by Abramowitz and Stegun's formula 26.2.17 for the normal tail."""
+    size = simd.absolute(x)
+    t = 1.0 / fma(size, 0.2316419, 1.0)
+    series = fma(fma(fma(t, 1.330274429, -1.821255978), t, 1.781477937), t, -0.356563782)
+    tail = fma(series, t, 0.319381530) * t * simd.exp(x * x * -0.5) * 0.3989422804014327
+    return simd.maximum(x, 0.0) - size * tail
+
+
+@routine
+def _smooth_activation(kind: int, x: Vector) -> Vector:
+    if kind == GELU:
+        return _gelu(x)
+    gate = x if kind == SILU else fma(x * x * 0.044715, x, x) * _TANH_GELU_RATE
+    return x * simd.sigmoid(gate)
+
+
+@routine
+def _normalise(x: Floats, row: int, kind: int, norm: Floats, epsilon: float, out: Floats) -> None:
+    width = x.shape[1]
+    start = row * width
+    mean = np.float32(0)
+    sums = simd.splat(0.0)
+    if kind == LAYER_NORM:
+        for at in range(0, width, LANES):
+            sums = sums + load_some(x, start + at, width - at)
+        mean = simd.total(sums) / np.float32(width)
+        sums = simd.splat(0.0)
+    for at in range(0, width, LANES):
+        centred = simd.first_lanes(load_some(x, start + at, width - at) - mean, width - at, 0.0)
+        sums = fma(centred, centred, sums)
+        store(out, at, centred)
+    factor = 1 / math.sqrt(simd.total(sums) / width + epsilon)
+    for at in range(0, width, LANES):
+        store(out, at, fma(load(out, at) * factor, load(norm, at), load(norm, norm.shape[1] + at)))
+
+
+@routine
+def _activate(x: Floats, row: int, kind: int, width: int, out: Floats) -> None:
+    start = row * x.shape[1]
+    if kind <= LEAKY_RELU:
+        slope = 0.0 if kind == RELU else LEAKY_SLOPE if kind == LEAKY_RELU else 1.0
+        for at in range(0, width, LANES):
+            value = load_some(x, start + at, width - at)
+            store(out, at, simd.maximum(value, value * slope))
+        return
+    for at in range(0, width, LANES):
+        value = _smooth_activation(kind, load_some(x, start + at, width - at))
+        if kind == GATED_GELU_TANH:
+            value = value * load_some(x, start + width + at, width - at)
+        store(out, at, value)
+
+
+@routine
+def peak(values: Floats, start: int, count: int) -> float:
+    """The largest magnitude among some floats, or a tiny number if all are zero."""
+    even, odd = simd.splat(1e-30), simd.splat(1e-30)
+    for at in range(0, count, LANES):  # two chains hide the latency
+        even, odd = (
+            odd,
+            simd.maximum(even, simd.absolute(load_some(values, start + at, count - at))),
+        )
+    return simd.largest(simd.maximum(even, odd))
+
+
+@kernel
+def quantise_rows(
+    x: Floats,
+    kind: int,
+    norm: Floats,  # [gains | shifts, padded width]
+    epsilon: float,
+) -> tuple[NDArray[np.int8], Floats]:
+    """Apply a prologue and quantise: int8 rows, padded to whole vectors, and their scales."""
+    width = x.shape[1] // 2 if kind == GATED_GELU_TANH else x.shape[1]
+    depth = padded(width)
+    quantised = np.empty((len(x), depth), np.int8)
+    scales = np.empty(len(x), np.float32)
+    prepared = np.empty(depth, np.float32)
+    for row in range(len(x)):
+        if kind == LAYER_NORM or kind == RMS_NORM:
+            _normalise(x, row, kind, norm, epsilon, prepared)
+        else:
+            _activate(x, row, kind, width, prepared)
+        scales[row] = peak(prepared, 0, depth) / 127
+        factor = 1 / scales[row]
+        for at in range(0, depth, LANES):
+            whole = simd.rounded(load(prepared, at) * factor)
+            store(quantised, row * depth + at, whole + ZERO_POINT)
+    return quantised, scales
+
+
+@kernel
+def normalise_rows(x: Floats, kind: int, norm: Floats, epsilon: float, out: Floats) -> None:
+    width = x.shape[1]
+    prepared = np.empty(padded(width), np.float32)
+    for row in range(len(x)):
+        _normalise(x, row, kind, norm, epsilon, prepared)
+        for at in range(0, width, LANES):
+            simd.store_some(out, row * width + at, width - at, load(prepared, at))

@@ -1,0 +1,282 @@
+"""Vectors of 16 floats as Numba values, with + - * / and the functions below.
+
+LLVM maps them onto whatever registers the processor has. Explicit vectors fix the order of
+every sum, which auto-vectorised loops leave to the compiler.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
+
+from cubemt.kernels.target import routine
+
+LANES = 16
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+Vector = Any  # inside kernels
+Floats = NDArray[np.float32]
+Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature and its code generator
+
+
+class _VectorType(types.Type):
+    pass
+
+
+vector = _VectorType("Vector")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, FLOATS)
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call to an LLVM intrinsic."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, arguments)
+
+
+def shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(order))(order))
+
+
+def broadcast(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
+    return shuffle(builder, single, single, [0] * lanes)
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Broadcast whichever arguments are scalars."""
+    return [
+        value
+        if kind == vector
+        else broadcast(builder, context.cast(builder, value, kind, types.float32))
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _define_operator(operation: Any, instruction: str) -> None:
+    @type_callable(operation)
+    def typer(_: Any) -> Callable[[Any, Any], Any]:
+        return lambda left, right: vector if vector in (left, right) else None
+
+    @lower_builtin(operation, _VectorType, types.Any)
+    @lower_builtin(operation, types.Number, _VectorType)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*_as_vectors(context, builder, signature, values))
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _lanewise(emit: Callable[..., Any], *arguments: Any, result: Any = vector) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_as_vectors(context, builder, signature, values))
+
+    return result(*arguments), generate
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine a vector's halves until one number is left."""
+    for half in (8, 4, 2, 1):
+        low, high = (shuffle(builder, value, value, [*range(at, at + half)]) for at in (0, half))
+        value = combine(low, high)
+    return builder.extract_element(value, I32(0))
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Typed:
+    return _lanewise(lambda builder, value: value, number)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
+    """a × b + c"""
+    return _lanewise(lambda builder, *v: call(builder, "llvm.fmuladd.v16f32", FLOATS, *v), a, b, c)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Typed:
+    return _lanewise(_larger, a, b)
+
+
+@intrinsic
+def absolute(_: Any, a: Any) -> Typed:
+    return _lanewise(lambda builder, value: call(builder, "llvm.fabs.v16f32", FLOATS, value), a)
+
+
+@intrinsic
+def rounded(_: Any, a: Any) -> Typed:
+    return _lanewise(lambda builder, value: call(builder, "llvm.rint.v16f32", FLOATS, value), a)
+
+
+@intrinsic
+def total(_: Any, a: Any) -> Typed:
+    return _lanewise(lambda builder, v: _fold(builder, v, builder.fadd), a, result=types.float32)
+
+
+@intrinsic
+def largest(_: Any, a: Any) -> Typed:
+    def emit(builder: Any, value: Any) -> Any:
+        return _fold(builder, value, lambda low, high: _larger(builder, low, high))
+
+    return _lanewise(emit, a, result=types.float32)
+
+
+@intrinsic
+def lanes_above(_: Any, a: Any, b: Any) -> Typed:
+    """A bit for each lane in which a > b."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered(">", left, right), I16), I64)
+
+    return _lanewise(emit, a, b, result=types.int64)
+
+
+@intrinsic
+def _power_of_two(_: Any, whole: Any) -> Typed:
+    def emit(builder: Any, value: Any) -> Any:
+        integers = ir.VectorType(I32, LANES)
+        exponent = builder.add(builder.fptosi(value, integers), integers([127] * LANES))
+        return builder.bitcast(builder.shl(exponent, integers([23] * LANES)), FLOATS)
+
+    return _lanewise(emit, whole)
+
+
+def _access(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> tuple[Any, Any]:
+    """Return a pointer to the vector at a flat index of an array, and that vector's type."""
+    data = context.make_array(array_type)(context, builder, array).data
+    stored = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
+    return builder.bitcast(builder.gep(data, [index]), stored.as_pointer()), stored
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    order = ir.VectorType(I32, LANES)([*range(LANES)])
+    return builder.icmp_signed("<", order, broadcast(builder, builder.trunc(count, I32)))
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Typed:
+    """Read 16 floats or integers at a flat index of a contiguous array, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, stored = _access(context, builder, array, *values)
+        value = builder.load(pointer, align=1)
+        return value if stored == FLOATS else builder.sitofp(value, FLOATS)
+
+    return vector(array, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Typed:
+    """Write 16 numbers, unchecked. An integer array takes the low bits of whole numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, stored = _access(context, builder, array, *values[:2])
+        numbers = values[2]
+        if stored != FLOATS:
+            numbers = builder.trunc(builder.fptosi(numbers, ir.VectorType(I32, LANES)), stored)
+        builder.store(numbers, pointer, align=1)
+
+    return types.void(array, types.int64, vector), generate
+
+
+@intrinsic
+def load_some(_: Any, array: Any, index: Any, count: Any) -> Typed:
+    """Read `count` floats, or 16 if that is fewer. The other lanes are zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, _ = _access(context, builder, array, *values[:2])
+        slot = cgutils.alloca_once(builder, FLOATS)
+        with builder.if_else(builder.icmp_signed(">=", values[2], I64(LANES)), True) as branches:
+            with branches[0]:
+                builder.store(builder.load(pointer, align=1), slot)
+            with branches[1]:
+                arguments = (pointer, I32(4), _first_lanes(builder, values[2]), FLOATS(None))
+                builder.store(call(builder, "llvm.masked.load.v16f32.p0", FLOATS, *arguments), slot)
+        return builder.load(slot)
+
+    return vector(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def store_some(_: Any, array: Any, index: Any, count: Any, value: Any) -> Typed:
+    """Write `count` floats, or 16 if that is fewer."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, _ = _access(context, builder, array, *values[:2])
+        with builder.if_else(builder.icmp_signed(">=", values[2], I64(LANES)), True) as branches:
+            with branches[0]:
+                builder.store(values[3], pointer, align=1)
+            with branches[1]:
+                arguments = (values[3], pointer, I32(4), _first_lanes(builder, values[2]))
+                call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), *arguments)
+
+    return types.void(array, types.int64, types.int64, vector), generate
+
+
+@intrinsic
+def first_lanes(_: Any, value: Any, count: Any, fill: Any) -> Typed:
+    """Keep the first `count` lanes, and put `fill` in the rest."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kept = _first_lanes(builder, values[1])
+        return builder.select(kept, values[0], broadcast(builder, values[2]))
+
+    return vector(vector, types.int64, types.float32), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        emit_prefetch(builder, values[0])
+
+    return types.void(types.int64), generate
+
+
+@routine
+def padded(count: int) -> int:
+    """Round up to whole vectors."""
+    return (count + LANES - 1) & -LANES
+
+
+@routine
+def exp(x: Vector) -> Vector:
+    """e^x to about seven digits. x is held within ±60, so that no result is subnormal."""
+    x = maximum(0.0 - maximum(0.0 - x, -60.0), -60.0)
+    whole = rounded(x * 1.4426950408889634)
+    rest = fma(whole, 2.1219444e-4, fma(whole, -0.693359375, x))  # x - whole × ln 2, in two parts
+    series = fma(fma(fma(rest, 1 / 720, 1 / 120), rest, 1 / 24), rest, 1 / 6)
+    return fma(fma(fma(series, rest, 0.5), rest, 1.0), rest, 1.0) * _power_of_two(whole)
+
+
+@routine
+def sigmoid(x: Vector) -> Vector:
+    return 1.0 / (exp(0.0 - x) + 1.0)
+
+
+@routine
+def tanh(x: Vector) -> Vector:
+    return fma(sigmoid(x + x), 2.0, -1.0)

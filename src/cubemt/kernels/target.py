@@ -1,0 +1,55 @@
+"""Which instructions the kernels use, and how they are compiled and cached."""
+
+import os
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.codegen import get_host_cpu_features
+
+from cubemt.errors import InputError
+
+# Integer dot products, fastest first, with the processor features that each needs.
+_NEEDS = {
+    "avx512-vnni": {"+avx512vnni", "+avx512bw"},
+    "avx-vnni": {"+avxvnni"},
+    "avx2": {"+avx2"},
+    "portable": set(),
+}
+
+
+def available_instructions() -> list[str]:
+    features = numba.config.CPU_FEATURES
+    present = set((get_host_cpu_features() if features is None else features).split(","))
+    return [name for name, needs in _NEEDS.items() if needs <= present]
+
+
+def _choose_instructions() -> str:
+    available = available_instructions()
+    chosen = os.environ.get("CUBEMT_KERNELS") or available[0]
+    if chosen not in available:
+        raise InputError(f"CUBEMT_KERNELS={chosen}: this processor has {', '.join(available)}")
+    return chosen
+
+
+INSTRUCTIONS = _choose_instructions()
+PORTABLE = INSTRUCTIONS == "portable"
+
+# Numba watches only a kernel's own file, but kernels inline code from their neighbours.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_BUILD = f"{zlib.crc32(_SOURCES + INSTRUCTIONS.encode()):08x}"
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile, on first use and once per installation, a function that Python calls."""
+    function.__qualname__ += f"_{_BUILD}"  # names the cache file
+    return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call. It cannot allocate, and counts no references."""
+    compiler = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+    return compiler(function)  # type: ignore[no-any-return]

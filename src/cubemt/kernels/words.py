@@ -1,0 +1,129 @@
+"""Output-layer kernels: the best words and the normaliser, without keeping all the logits."""
+
+import math
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from cubemt.kernels import simd
+from cubemt.kernels.product import COLUMNS, JOB_SIZE, UNITS, WEIGHTS, Bytes, describe, run
+from cubemt.kernels.simd import LANES, Floats, load
+from cubemt.kernels.target import kernel, routine
+from cubemt.kernels.tiles import PANEL, keep_alive
+from cubemt.models.layout import Indices
+
+BLOCK = 256  # words that are summed together; the vocabulary is padded to whole blocks
+_LOGITS_AT_ONCE = 1 << 16  # what the L2 cache holds with room to spare
+_NEGLIGIBLE = 21.0  # nats below the best logit so far: under a billionth of its probability
+
+Tally = tuple[Indices, Floats, Floats]  # best words; their scores, then asked ones; [sums | peak]
+
+
+def new_tally(rows: int, count: int, asked: int) -> Tally:
+    masses = np.zeros((rows, LANES + 1), np.float32)
+    masses[:, LANES] = -np.inf
+    scores = np.full((rows, count + asked), -np.inf, np.float32)
+    return np.zeros((rows, count), np.int64), scores, masses
+
+
+@routine
+def _insert(words: Indices, scores: Floats, row: int, word: int, score: float) -> None:
+    """Put a word in a row's sorted list if it belongs there. The lower id wins a tie."""
+    at = words.shape[1] - 1
+    if score > scores[row, at]:
+        while at and score > scores[row, at - 1]:
+            words[row, at], scores[row, at] = words[row, at - 1], scores[row, at - 1]
+            at -= 1
+        words[row, at], scores[row, at] = word, score
+
+
+@kernel
+def scan(
+    logits: Floats, first: int, size: int, asked: Indices, normalise: bool, tally: Tally
+) -> None:
+    """Add the logits of the `size` words from `first` on to a tally."""
+    words, scores, masses = tally
+    count = words.shape[1]
+    for row in range(len(logits)):
+        for index in range(asked.shape[1]):
+            if first <= asked[row, index] < first + size:
+                scores[row, count + index] = logits[row, asked[row, index] - first]
+        sums, best = load(masses, row * (LANES + 1)), masses[row, LANES]
+        for block in range(0, size, BLOCK):
+            start = row * logits.shape[1] + block
+            highest = load(logits, start)
+            for at in range(LANES, BLOCK, LANES):
+                highest = simd.maximum(highest, load(logits, start + at))
+            top = simd.largest(highest)
+            if count and top > scores[row, count - 1]:
+                for at in range(0, BLOCK, LANES):
+                    found = simd.lanes_above(load(logits, start + at), scores[row, count - 1])
+                    while found:
+                        column = block + at + trailing_zeros(found)
+                        _insert(words, scores, row, first + column, logits[row, column])
+                        found &= found - 1
+            if normalise and top > best - _NEGLIGIBLE:
+                if top > best:
+                    sums, best = sums * simd.exp(simd.splat(best - top)), top
+                for at in range(0, BLOCK, LANES):
+                    sums = sums + simd.exp(load(logits, start + at) - best)
+        simd.store(masses, row * (LANES + 1), sums)
+        masses[row, LANES] = best
+
+
+@kernel
+def subtract_normaliser(scores: Floats, masses: Floats) -> None:
+    for row in range(len(scores)):
+        log_mass = np.float32(math.log(simd.total(load(masses, row * (LANES + 1)))))
+        for index in range(scores.shape[1]):
+            scores[row, index] = scores[row, index] - masses[row, LANES] - log_mass
+
+
+@kernel
+def scan_vocabulary(
+    quantised: Bytes,
+    scales: Floats,
+    weights: Bytes,
+    columns: Floats,
+    asked: Indices,
+    normalise: bool,
+    tally: Tally,
+    board: Indices,
+) -> None:
+    """Compute the logits a slice at a time, and tally each slice while it is in the cache."""
+    rows, depth = quantised.shape
+    vocabulary = len(columns) * PANEL
+    slice_size = min(vocabulary, max(1, _LOGITS_AT_ONCE // rows // BLOCK) * BLOCK)
+    logits = np.empty((rows, slice_size + LANES), np.float32)  # an odd stride spreads cache sets
+    job = np.empty(JOB_SIZE, np.int64)
+    describe(job, quantised, scales, weights, columns, logits)
+    for first in range(0, vocabulary, slice_size):
+        size = min(slice_size, vocabulary - first)
+        job[WEIGHTS] = weights.ctypes.data + first * depth
+        job[COLUMNS] = columns.ctypes.data + first * 12
+        job[UNITS] = size // PANEL
+        run(job, board)
+        scan(logits, first, size, asked, normalise, tally)
+    keep_alive((quantised, scales, weights, columns))
+
+
+@kernel
+def score_words(
+    quantised: Bytes,
+    scales: Floats,
+    weights: Bytes,
+    columns: Floats,
+    asked: Indices,
+    scores: Floats,
+    board: Indices,
+) -> None:
+    """Compute the logits of the asked words alone, each from its own panel."""
+    logits = np.empty((1, PANEL), np.float32)
+    job = np.empty(JOB_SIZE, np.int64)
+    for row in range(len(asked)):
+        for index in range(asked.shape[1]):
+            panel, column = divmod(asked[row, index], PANEL)
+            own = weights[panel * PANEL * quantised.shape[1] :]
+            describe(job, quantised[row : row + 1], scales[row:], own, columns[panel:], logits)
+            run(job, board)
+            scores[row, index] = logits[0, column]

@@ -1,0 +1,68 @@
+"""What search, scoring and training may ask of any architecture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from cubemt.models.config import ModelConfig
+from cubemt.models.layers import Embedding
+from cubemt.models.layout import Indices, Packing, Step
+from cubemt.models.output import Output
+from cubemt.models.relation import RelationStack
+
+# Chooses the decoder's input at some token indices, given the hidden rows just before them.
+Feedback = Callable[[Indices, Tensor], Tensor]
+
+
+class Seq2Seq(nn.Module, ABC):
+    """An encoder and a decoder. The model holds no decoding state: its caller does."""
+
+    averages_states = False  # whether the mean of several decoder states is itself a state
+
+    def __init__(self, config: ModelConfig, embedding_scale: float, output_scale: float) -> None:
+        super().__init__()
+        self.config = config
+        self.source_embedding = Embedding(config.source_vocabulary, config.width, embedding_scale)
+        self.target_embedding = Embedding(config.target_vocabulary, config.width, embedding_scale)
+        if config.shared_embeddings:
+            self.target_embedding.weight = self.source_embedding.weight
+        self.output = Output(config, self.target_embedding.weight, output_scale)
+        self.relations = RelationStack(config.width, config.relation)
+
+    @property
+    def device(self) -> torch.device:
+        return self.source_embedding.weight.device
+
+    @abstractmethod
+    def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
+        """Return the memories that the decoder reads, each with a row per source token."""
+
+    @abstractmethod
+    def decode(
+        self,
+        tokens: Tensor,
+        target: Packing,
+        memories: list[Tensor],
+        source: Packing,
+        feedback: Feedback | None = None,
+    ) -> Tensor:
+        """Read whole target inputs, and return the output layer's input: [tokens, width]."""
+
+    @abstractmethod
+    def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
+        """Allocate decoder states, each with a row per node, to go with the memory `like`."""
+
+    @abstractmethod
+    def step(
+        self, tokens: Tensor, step: Step, memories: list[Tensor], states: list[Tensor]
+    ) -> Tensor:
+        """Read one token a row, write the rows' states, and return [rows, width]."""
+
+
+def initialise(module: nn.Module) -> None:
+    """Give a module and all below it their starting weights; a parent has the last word."""
+    for child in reversed(list(module.modules())):
+        if hasattr(child, "reset_parameters"):
+            child.reset_parameters()  # type: ignore[operator]

@@ -1,0 +1,59 @@
+"""The shapes of the networks."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Activation = Literal["relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "gated_gelu_tanh"]
+NormKind = Literal["layer", "rms"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelationConfig:
+    layers: int = 0
+    windows: tuple[int, ...] = (3,)  # odd
+    channels: int = 128  # of each window's convolution
+    width: int = 64  # of the pairwise and output MLPs
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedConfig:
+    source_vocabulary: int
+    target_vocabulary: int
+    width: int
+    shared_embeddings: bool = True  # one table for source and target
+    tied_output: bool = True  # the output layer is the target table
+    output_bias: bool = False
+    banned_words: tuple[int, ...] = ()  # removed before the softmax
+    max_length: int = 512  # tokens on either side
+    dropout: float = 0.0
+    relation: RelationConfig = RelationConfig()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerConfig(SharedConfig):
+    architecture: Literal["transformer"] = "transformer"
+    encoder_layers: int
+    decoder_layers: int
+    heads: int
+    head_size: int
+    encoder_feed_forward: int
+    decoder_feed_forward: int
+    activation: Activation = "relu"
+    norm: NormKind = "layer"
+    norm_epsilon: float = 1e-5
+    pre_norm: bool = True  # pre-norm stacks also end in a norm
+    bias: bool = True
+    scale_embeddings: bool = True  # by √width
+    scale_attention: bool = True  # by 1/√head_size
+    scale_output: bool = False  # by 1/√width
+    positions: Literal["marian", "m2m100", "relative"] = "marian"
+    relative_buckets: int = 32
+    relative_distance: int = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class RNNSearchConfig(SharedConfig):
+    architecture: Literal["rnnsearch"] = "rnnsearch"
+
+
+ModelConfig = TransformerConfig | RNNSearchConfig

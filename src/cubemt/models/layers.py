@@ -1,0 +1,105 @@
+"""Leaves: the modules that hold weights, cut so that a kernel can stand in for each.
+
+Parameters start empty, because loading a checkpoint would waste their initialisation.
+`reset_parameters` prepares a module for training from scratch.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cubemt.models.config import Activation, NormKind
+
+LEAKY_SLOPE = 0.1
+
+
+def _gated_gelu_tanh(x: Tensor) -> Tensor:
+    gate, value = x.chunk(2, -1)
+    return functional.gelu(gate, approximate="tanh") * value
+
+
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "relu": functional.relu,
+    "leaky_relu": partial(functional.leaky_relu, negative_slope=LEAKY_SLOPE),
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "silu": functional.silu,
+    "gated_gelu_tanh": _gated_gelu_tanh,
+}
+
+
+def empty_parameter(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape))
+
+
+class Norm(nn.Module):
+    """LayerNorm, or RMSNorm, which neither centres nor shifts."""
+
+    def __init__(self, width: int, kind: NormKind = "layer", epsilon: float = 1e-5) -> None:
+        super().__init__()
+        self.epsilon = epsilon
+        self.weight = empty_parameter(width)
+        self.bias = empty_parameter(width) if kind == "layer" else None
+
+    def reset_parameters(self) -> None:
+        nn.init.ones_(self.weight)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.weight.dtype)
+        if self.bias is None:
+            return functional.rms_norm(x, x.shape[-1:], self.weight, self.epsilon)
+        return functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.epsilon)
+
+
+class Linear(nn.Module):
+    """`dropout(before(x) @ weight.T + bias) + residual`; `before` is a norm or an activation."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        bias: bool = True,
+        norm: Norm | None = None,
+        activation: Activation | None = None,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.weight = empty_parameter(outputs, inputs)
+        self.bias = empty_parameter(outputs) if bias else None
+        self.norm = norm
+        self.activation = activation
+        self.dropout = dropout
+
+    def reset_parameters(self) -> None:
+        bound = self.weight.shape[1] ** -0.5
+        nn.init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        if self.norm is not None:
+            x = self.norm(x)
+        if self.activation is not None:
+            x = ACTIVATIONS[self.activation](x)
+        y = functional.linear(x, self.weight, self.bias)
+        y = functional.dropout(y, self.dropout, self.training)
+        return y if residual is None else residual + y
+
+
+class Embedding(nn.Module):
+    def __init__(self, words: int, width: int, scale: float = 1.0) -> None:
+        super().__init__()
+        self.weight = empty_parameter(words, width)
+        self.scale = scale
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=0.5 * self.weight.shape[1] ** -0.5)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return functional.embedding(tokens, self.weight) * self.scale

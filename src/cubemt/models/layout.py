@@ -1,0 +1,112 @@
+"""Index arithmetic for packed batches: tokens lie end to end, with no padding.
+
+Layouts live on the host as NumPy arrays. Kernels read them as they are, and the float
+modules ask for padded tensors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Indices = NDArray[np.int64]
+
+
+def on_device(array: NDArray[np.generic], device: torch.device) -> Tensor:
+    """Send a host array to a device without waiting for the device."""
+    tensor = torch.from_numpy(array)
+    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
+
+
+def starts_of(lengths: Indices) -> Indices:
+    """Return where each run begins, and then where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+class Packing:
+    """Where sequences of the given lengths lie in a packed tensor."""
+
+    def __init__(self, lengths: Sequence[int] | Indices) -> None:
+        self.lengths = np.asarray(lengths, np.int64)  # [sequences]
+        self.starts = starts_of(self.lengths)  # [sequences + 1]
+        self.owners = np.repeat(np.arange(len(lengths)), self.lengths)  # [tokens]
+        self.positions = np.arange(self.starts[-1]) - self.starts[self.owners]  # [tokens]
+        self.longest = int(self.lengths.max())
+
+    @cached_property
+    def table(self) -> Indices:
+        """[sequences, longest]: each sequence's token indices, padded with its last."""
+        offsets = np.minimum(np.arange(self.longest), self.lengths[:, None] - 1)
+        return self.starts[:-1, None] + offsets
+
+    @cached_property
+    def cells(self) -> Indices:
+        """[tokens]: each token's place in the flattened table."""
+        return self.owners * self.longest + self.positions
+
+
+def pack(sequences: Sequence[Sequence[int] | Indices]) -> tuple[Indices, Packing]:
+    """Lay token sequences end to end."""
+    return np.fromiter(chain.from_iterable(sequences), np.int64), Packing([*map(len, sequences)])
+
+
+def select_rows(rows: Tensor, indices: Tensor) -> Tensor:
+    """`rows[indices]`, with a cheaper backward pass."""
+    return rows.index_select(0, indices.flatten()).unflatten(0, indices.shape)
+
+
+@dataclass(frozen=True)
+class PaddedReach:
+    """A Reach as rectangular tensors on one device."""
+
+    queries: Tensor  # [groups, most queries]
+    keys: Tensor  # [groups, most keys]
+    cells: Tensor  # [queries]: where each lies in the flattened `queries`
+    offsets: Tensor  # [groups, most queries, most keys]: key position - query position
+    hidden: Tensor  # as `offsets`: true where a query may not look
+
+
+@dataclass
+class Reach:
+    """Which keys each query attends to. A group of consecutive queries shares its keys."""
+
+    keys: Indices  # [groups, most keys]: rows of the memory, in order; padding repeats a key
+    key_counts: Indices  # [groups]
+    query_starts: Indices  # [groups + 1]
+    query_positions: Indices  # [queries]
+    causal: bool = False
+    attention: Tensor | None = None  # [queries, most keys]: if set, the weights are added to it
+    _padded: PaddedReach | None = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def between(cls, queries: Packing, keys: Packing, *, causal: bool = False) -> "Reach":
+        """Let each sequence of queries attend to the matching sequence of keys."""
+        return cls(keys.table, keys.lengths, queries.starts, queries.positions, causal)
+
+    def padded(self, device: torch.device) -> PaddedReach:
+        if self._padded is None:
+            queries = Packing(np.diff(self.query_starts))
+            key_positions = np.arange(self.keys.shape[1])
+            offsets = key_positions - self.query_positions[queries.table][:, :, None]
+            hidden = key_positions >= self.key_counts[:, None, None]
+            hidden = hidden | (self.causal & (offsets > 0))
+            arrays = (queries.table, self.keys, queries.cells, offsets, hidden)
+            self._padded = PaddedReach(*(on_device(array, device) for array in arrays))
+        return self._padded
+
+
+@dataclass(frozen=True)
+class Step:
+    """One decoder row for each of some hypotheses. A node is a row of the decoder's states."""
+
+    source: Reach  # into the source memories; it also holds each row's position
+    history: Reach  # into the states: each row's ancestors, then the row itself
+    parents: Indices  # [rows]: the node that each row continues, or -1
+    nodes: Indices  # [rows]: the node that each row writes

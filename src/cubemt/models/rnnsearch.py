@@ -1,0 +1,124 @@
+"""RNNsearch: a bidirectional GRU encoder, and a decoder with attention between two GRUs."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cubemt.models.attention import AdditiveAttention
+from cubemt.models.base import Feedback, Seq2Seq
+from cubemt.models.config import RNNSearchConfig
+from cubemt.models.layers import Linear
+from cubemt.models.layout import Packing, Reach, Step, on_device, select_rows
+from cubemt.models.recurrent import BidirectionalGRU, GRUCell
+from cubemt.models.relation import sequence_means
+
+
+class Tanh(nn.Tanh):
+    """A leaf, because PyTorch's own rounds a value according to its place in the batch."""
+
+
+class RNNSearch(Seq2Seq):
+    averages_states = True
+
+    def __init__(self, config: RNNSearchConfig) -> None:
+        width = config.width
+        super().__init__(config, embedding_scale=width**0.5, output_scale=1.0)
+        self.encoder = BidirectionalGRU(width)
+        self.keys = Linear(width, width)
+        self.first_state = Linear(width, width)
+        self.tanh = Tanh()
+        self.read_word = GRUCell(width, width)
+        self.query = Linear(width, width, bias=False)
+        self.attention = AdditiveAttention(width)
+        self.read_context = GRUCell(width, width)
+        self.readout = Linear(3 * width, 2 * width)
+
+    def _drop(self, x: Tensor) -> Tensor:
+        return functional.dropout(x, self.config.dropout, self.training)
+
+    def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
+        encoded = self.encoder(self._drop(self.source_embedding(tokens)), source)
+        encoded = self.relations(encoded, source)
+        first = self.tanh(self.first_state(sequence_means(encoded, source)))
+        keys = self.keys(encoded)
+        return [
+            torch.cat([keys, encoded.to(keys.dtype)], 1),
+            select_rows(first, on_device(source.owners, first.device)),
+        ]
+
+    def _advance(
+        self, word: Tensor, state: Tensor, opened: tuple[Tensor, ...], reach: Reach
+    ) -> tuple[Tensor, Tensor]:
+        """Read a projected word, attend, and return the next state and the context."""
+        state = self.read_word(word, state)
+        context = self.attention(self.query(state), opened, reach)
+        return self.read_context(self.read_context.inputs(context), state), context
+
+    def _read_out(self, state: Tensor, embedded: Tensor, context: Tensor) -> Tensor:
+        joined = torch.cat([state, embedded.to(state.dtype), context.to(state.dtype)], 1)
+        return self._drop(torch.maximum(*self.readout(joined).chunk(2, 1)))  # maxout
+
+    def decode(
+        self,
+        tokens: Tensor,
+        target: Packing,
+        memories: list[Tensor],
+        source: Packing,
+        feedback: Feedback | None = None,
+    ) -> Tensor:
+        # Every sentence runs for the longest's steps, and the surplus is dropped at the end.
+        device, sentences = tokens.device, len(target.lengths)
+        reach = Reach.between(Packing([1] * sentences), source)
+        opened = self.attention.open(memories[0], reach)
+        state = select_rows(memories[1], on_device(source.starts[:-1], device))
+        words = tokens[on_device(target.table.T, device)]  # [steps, sentences]
+        cells = on_device(target.positions * sentences + target.owners, device)
+        if feedback is not None:  # each input may depend on the step before, already mixed
+            with torch.no_grad():
+                self._mix(words, target, state, opened, reach, feedback)
+        embedded = self._drop(self.target_embedding(words.flatten()))
+        states, contexts = [], []
+        for word in self.read_word.inputs(embedded).split(sentences):
+            state, context = self._advance(word, state, opened, reach)
+            states.append(state)
+            contexts.append(context)
+        parts = (torch.cat(states), embedded, torch.cat(contexts))
+        return self._read_out(*(select_rows(part, cells) for part in parts))
+
+    def _mix(
+        self,
+        words: Tensor,
+        target: Packing,
+        state: Tensor,
+        opened: tuple[Tensor, ...],
+        reach: Reach,
+        feedback: Feedback,
+    ) -> None:
+        """Overwrite `words`, step by step, with what `feedback` chooses."""
+        for position in range(1, target.longest):
+            embedded = self._drop(self.target_embedding(words[position - 1]))
+            state, context = self._advance(self.read_word.inputs(embedded), state, opened, reach)
+            live = np.flatnonzero(target.lengths > position)
+            rows = on_device(live, words.device)
+            hidden = self._read_out(state[rows], embedded[rows], context[rows])
+            words[position, rows] = feedback(target.starts[live] + position, hidden)
+
+    def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
+        return [like.new_empty(nodes, self.config.width)]
+
+    def step(
+        self, tokens: Tensor, step: Step, memories: list[Tensor], states: list[Tensor]
+    ) -> Tensor:
+        device, reach = tokens.device, step.source
+        first_keys = np.repeat(reach.keys[:, 0], np.diff(reach.query_starts))
+        state = torch.where(
+            on_device(step.parents[:, None] < 0, device),
+            memories[1].index_select(0, on_device(first_keys, device)),
+            states[0].index_select(0, on_device(np.maximum(step.parents, 0), device)),
+        )
+        embedded = self.target_embedding(tokens)
+        opened = self.attention.open(memories[0], reach)
+        state, context = self._advance(self.read_word.inputs(embedded), state, opened, reach)
+        states[0].index_copy_(0, on_device(step.nodes, device), state)
+        return self._read_out(state, embedded, context)

@@ -1,0 +1,168 @@
+"""One Transformer for Marian, T5 and M2M100 checkpoints, and for training from scratch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cubemt.models.attention import Attention
+from cubemt.models.base import Feedback, Seq2Seq
+from cubemt.models.config import Activation, TransformerConfig
+from cubemt.models.layers import Linear, Norm
+from cubemt.models.layout import Indices, Packing, Reach, Step, on_device
+from cubemt.models.positions import RelativeBias, sinusoids
+
+
+def _norm(config: TransformerConfig) -> Norm:
+    return Norm(config.width, config.norm, config.norm_epsilon)
+
+
+class Block(nn.Module):
+    """A residual branch: widen the rows, let a subclass work on them, and add them back."""
+
+    def __init__(
+        self, config: TransformerConfig, wide: int, narrow: int, activation: Activation | None
+    ) -> None:
+        super().__init__()
+        norm = _norm(config)
+        self.enter = Linear(
+            config.width, wide, bias=config.bias, norm=norm if config.pre_norm else None
+        )
+        self.leave = Linear(
+            narrow, config.width, bias=config.bias, activation=activation, dropout=config.dropout
+        )
+        self.norm = None if config.pre_norm else norm
+
+    def close(self, branch: Tensor, x: Tensor) -> Tensor:
+        x = self.leave(branch, x)
+        return x if self.norm is None else self.norm(x)
+
+
+class FeedForward(Block):
+    def __init__(self, config: TransformerConfig, size: int) -> None:
+        gated = config.activation.startswith("gated")
+        super().__init__(config, 2 * size if gated else size, size, config.activation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.close(self.enter(x), x)
+
+
+class AttentionBlock(Block):
+    def __init__(self, config: TransformerConfig, projections: int) -> None:
+        self.inner = config.heads * config.head_size
+        super().__init__(config, projections * self.inner, self.inner, None)
+        scale = config.head_size**-0.5 if config.scale_attention else 1.0
+        self.attention = Attention(config.heads, config.head_size, scale)
+
+
+class SelfAttention(AttentionBlock):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__(config, projections=3)
+
+    def forward(
+        self,
+        x: Tensor,
+        reach: Reach,
+        bias: Tensor | None,
+        states: Tensor | None = None,
+        nodes: Indices | None = None,
+    ) -> Tensor:
+        return self.close(self.attention.attend_self(self.enter(x), reach, bias, states, nodes), x)
+
+
+class CrossAttention(AttentionBlock):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__(config, projections=1)
+        self.keys_values = Linear(config.width, 2 * self.inner, bias=config.bias)
+
+    def remember(self, encoded: Tensor) -> Tensor:
+        return self.attention.remember(self.keys_values(encoded))
+
+    def forward(self, x: Tensor, memory: Tensor, reach: Reach) -> Tensor:
+        return self.close(self.attention(self.enter(x), memory, reach), x)
+
+
+class Stack(nn.Module):
+    """The encoder's or the decoder's layers, with their position information."""
+
+    sinusoids: Tensor | None
+
+    def __init__(self, config: TransformerConfig, *, decoder: bool) -> None:
+        super().__init__()
+        layers = range(config.decoder_layers if decoder else config.encoder_layers)
+        size = config.decoder_feed_forward if decoder else config.encoder_feed_forward
+        self.self_attention = nn.ModuleList(SelfAttention(config) for _ in layers)
+        self.cross_attention = nn.ModuleList(CrossAttention(config) for _ in layers if decoder)
+        self.feed_forward = nn.ModuleList(FeedForward(config, size) for _ in layers)
+        self.norm = _norm(config) if config.pre_norm else None
+        relative = config.positions == "relative"
+        self.relative = RelativeBias(config, bidirectional=not decoder) if relative else None
+        self.register_buffer("sinusoids", None if relative else sinusoids(config), persistent=False)
+        self.dropout = config.dropout
+
+    def forward(
+        self,
+        x: Tensor,  # [rows, width]: embeddings
+        own: Reach,
+        memories: Sequence[Tensor] = (),
+        source: Reach | None = None,
+        states: Sequence[Tensor] = (),
+        nodes: Indices | None = None,
+    ) -> Tensor:
+        if self.sinusoids is not None:
+            x = x + self.sinusoids.index_select(0, on_device(own.query_positions, x.device))
+        if self.training:
+            x = functional.dropout(x, self.dropout)
+        bias = None if self.relative is None else self.relative()
+        cross_attention = iter(self.cross_attention)
+        layers = zip(self.self_attention, self.feed_forward, strict=True)
+        for depth, (self_attention, feed_forward) in enumerate(layers):
+            x = self_attention(x, own, bias, states[depth] if states else None, nodes)
+            if memories:
+                x = next(cross_attention)(x, memories[depth], source)
+            x = feed_forward(x)
+        return x if self.norm is None else self.norm(x)
+
+
+class Transformer(Seq2Seq):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__(
+            config,
+            embedding_scale=config.width**0.5 if config.scale_embeddings else 1.0,
+            output_scale=config.width**-0.5 if config.scale_output else 1.0,
+        )
+        self.encoder = Stack(config, decoder=False)
+        self.decoder = Stack(config, decoder=True)
+
+    def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
+        encoded = self.encoder(self.source_embedding(tokens), Reach.between(source, source))
+        encoded = self.relations(encoded, source)
+        return [block.remember(encoded) for block in self.decoder.cross_attention]
+
+    def decode(
+        self,
+        tokens: Tensor,
+        target: Packing,
+        memories: list[Tensor],
+        source: Packing,
+        feedback: Feedback | None = None,
+    ) -> Tensor:
+        own, cross = Reach.between(target, target, causal=True), Reach.between(target, source)
+        if feedback is not None:  # a first pass over the given inputs chooses those of a second
+            with torch.no_grad():
+                hidden = self.decoder(self.target_embedding(tokens), own, memories, cross)
+                later = np.flatnonzero(target.positions)
+                at = on_device(later, tokens.device)
+                tokens = tokens.index_copy(0, at, feedback(later, hidden[at - 1]))
+        return self.decoder(self.target_embedding(tokens), own, memories, cross)
+
+    def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
+        return [block.attention.new_memory(nodes, like) for block in self.decoder.self_attention]
+
+    def step(
+        self, tokens: Tensor, step: Step, memories: list[Tensor], states: list[Tensor]
+    ) -> Tensor:
+        embedded = self.target_embedding(tokens)
+        return self.decoder(embedded, step.history, memories, step.source, states, step.nodes)

@@ -1,0 +1,80 @@
+"""What a caller asks of search, and what comes back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Literal, get_args
+
+from cubemt.errors import InputError
+
+Method = Literal["cube", "beam", "ncp", "acp"]
+
+DEFAULT_BEAM = 4
+DEFAULT_MARGIN = 1.2
+WIDEST_BEAM = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    method: Method = "cube"
+    beam: int = DEFAULT_BEAM
+    margin: float = DEFAULT_MARGIN  # nats below a step's best at which `cube` drops a candidate
+    length_penalty: float = 1.0  # finished hypotheses rank by log-probability / length^this
+    stops_early: bool = True  # end once `beam` have finished, even if a live one ranks higher
+    shrinks: bool = False  # a finished hypothesis keeps its place, as NCP's and ACP's always do
+    normalise: bool = True  # false for a self-normalised model: logits serve as they are
+    align: bool = False
+
+    def __post_init__(self) -> None:
+        if self.method not in get_args(Method):
+            raise InputError(
+                f"search must be one of {', '.join(get_args(Method))}, not {self.method!r}"
+            )
+        if not 1 <= self.beam <= WIDEST_BEAM:
+            raise InputError(f"beam and nbest must be from 1 to {WIDEST_BEAM}, not {self.beam}")
+        if not self.margin >= 0:
+            raise InputError(f"margin must be 0 or more, not {self.margin}")
+        if not (math.isfinite(self.length_penalty) and abs(self.length_penalty) <= 10):
+            raise InputError(f"length penalty must be from -10 to 10, not {self.length_penalty}")
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Sequence[int]
+    limit: int  # the most tokens to produce, counting forced ones and the end token
+    forced: Sequence[int] = ()  # the first tokens, which cost nothing
+    exact: bool = False  # end exactly at the limit
+    content: tuple[int, int] | None = None  # the source positions that tokens may align to
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]  # without forced tokens or the end token
+    log_probability: float
+    length: int  # with them
+    score: float  # what it was ranked by
+    complete: bool  # false if it reached the limit instead of ending
+    focus: list[int]  # if asked for: the source position that each token attended to most
+
+
+@dataclass
+class Statistics:
+    """Counts of the work done, summed over sentences."""
+
+    sentences: int = 0
+    tokens: int = 0  # in the best hypotheses
+    rows: int = 0  # that the decoder computed
+    hypotheses: int = 0  # alive, summed over steps
+    groups: int = 0  # that those merged into
+
+    @property
+    def rows_per_token(self) -> float:
+        return self.rows / max(self.tokens, 1)
+
+    @property
+    def merging_rate(self) -> float:
+        return self.hypotheses / self.groups if self.groups else 1.0
+
+    def add(self, other: "Statistics") -> None:
+        for field in fields(self):
+            setattr(self, field.name, getattr(self, field.name) + getattr(other, field.name))

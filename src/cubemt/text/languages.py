@@ -1,0 +1,51 @@
+"""Matching the language that a user names to the codes that a model knows."""
+
+from collections.abc import Collection
+from functools import lru_cache
+
+from langcodes import Language
+
+from cubemt.errors import InputError
+
+
+@lru_cache(maxsize=4096)
+def _parse(code: str) -> Language | None:
+    try:
+        return Language.get(code.replace("_", "-"))
+    except ValueError:
+        return None
+
+
+def short_code(code: str) -> str:
+    """The usual code for a language, without script or region: `cmn_Hans` gives `zh`."""
+    language = _parse(code)
+    return (language and language.prefer_macrolanguage().language) or code.lower()
+
+
+def _fits(wanted: str, offered: str) -> bool:
+    asked, known = _parse(wanted), _parse(offered)
+    if asked is None or known is None or short_code(wanted) != short_code(offered):
+        return False
+    script = asked.script or (asked.territory and asked.maximize().script)
+    return not (script and known.script) or script == known.script
+
+
+def choose_language(wanted: str | None, offered: Collection[str], role: str) -> str:
+    """Return the one offered code that `wanted` names. `role` is "source" or "target"."""
+    option = "--from" if role == "source" else "--to"
+    if wanted is None:
+        fitting = list(offered)
+        problem = f"name the {role} language with {option}"
+    else:
+        spelling = wanted.strip("<>").replace("-", "_").lower()
+        fitting = [code for code in offered if code.replace("-", "_").lower() == spelling]
+        fitting = fitting or [
+            code for code in offered if _parse(code) == _parse(spelling) is not None
+        ]
+        fitting = fitting or [code for code in offered if _fits(spelling, code)]
+        problem = f"several {role} languages fit {wanted!r}; give {option} one of them"
+    if len(fitting) == 1:
+        return fitting[0]
+    if not fitting:
+        problem = f"this model has no {role} language {wanted!r}; it has"
+    raise InputError(f"{problem}: {', '.join(sorted(fitting or offered))}")

@@ -1,0 +1,60 @@
+"""A model's vocabularies, and the tokens with which it is told a language pair."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cubemt.text.languages import choose_language
+from cubemt.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The tokens that announce one language."""
+
+    before: tuple[int, ...] = ()  # the source's pieces
+    after: tuple[int, ...] = ()  # the source's end token
+    forced: tuple[int, ...] = ()  # on the decoder, after its start token
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What surrounds a sentence's pieces for one language pair."""
+
+    source: str | None
+    target: str | None
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+    forced: tuple[int, ...]
+
+    def around(self, pieces: Sequence[int]) -> list[int]:
+        return [*self.before, *pieces, *self.after]
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    source: Vocabulary
+    target: Vocabulary
+    start: int  # the decoder's first input
+    end: int
+    # The languages on each side. Where the model does not say, a side is empty and takes any.
+    sources: Mapping[str, Marks] = field(default_factory=dict)
+    targets: Mapping[str, Marks] = field(default_factory=dict)
+    # Where only some pairs exist: each one's prompt.
+    prompts: Mapping[tuple[str, str], tuple[int, ...]] = field(default_factory=dict)
+
+    def frame(self, source: str | None, target: str | None) -> Frame:
+        """Resolve a language pair; a side with one language need not be named."""
+        prompt: tuple[int, ...] = ()
+        if self.prompts:
+            source = choose_language(source, {first for first, _ in self.prompts}, "source")
+            target = choose_language(
+                target, {to for by, to in self.prompts if by == source}, "target"
+            )
+            prompt = self.prompts[source, target]
+        own = other = Marks()
+        if self.sources:
+            own = self.sources[source := choose_language(source, self.sources, "source")]
+        if self.targets:
+            other = self.targets[target := choose_language(target, self.targets, "target")]
+        before = (*prompt, *other.before, *own.before)
+        return Frame(source, target, before, (self.end, *own.after), other.forced)

@@ -1,0 +1,95 @@
+"""Subword vocabularies: between text and a model's token ids."""
+
+import codecs
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+from sentencepiece import SentencePieceProcessor
+
+Span = tuple[int, int]  # of characters
+WORD_START = "▁"
+_LINE_BREAK = re.compile(r"[\n\r]")
+_BYTE = re.compile(r"<0x[0-9A-F]{2}>")
+
+
+class Vocabulary(ABC):
+    """Special tokens never come from text, whatever it spells, and never appear in text."""
+
+    def __init__(self, ids: Mapping[str, int], special: set[int], unknown: int) -> None:
+        self.unknown = unknown
+        self.size = max(ids.values()) + 1
+        self.ids = {piece: index for piece, index in ids.items() if index not in special}
+        self.pieces = {index: piece for piece, index in self.ids.items()}
+
+    @abstractmethod
+    def _split(self, text: str) -> tuple[list[str], list[Span]]:
+        """Cut text into pieces, and say where each comes from."""
+
+    def locate(self, text: str) -> tuple[list[int], list[Span]]:
+        """Return the text's token ids, and each token's characters."""
+        pieces, spans = self._split(text)
+        return [self.ids.get(piece, self.unknown) for piece in pieces], spans
+
+    def encode(self, text: str) -> list[int]:
+        return self.locate(text)[0]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.decode_located(ids)[0]
+
+    def decode_located(self, ids: Sequence[int]) -> tuple[str, list[Span]]:
+        """Return the tokens' text, on one line, and each token's characters."""
+        decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+        parts = [decoder.decode(self.spell(index)) for index in ids]
+        whole = _LINE_BREAK.sub(" ", "".join(parts))
+        text = whole.strip(" ")
+        margin = len(whole) - len(whole.lstrip(" "))
+        ends = [min(max(end - margin, 0), len(text)) for end in accumulate(map(len, parts))]
+        return text, list(pairwise([0, *ends]))
+
+    def spell(self, index: int) -> bytes:
+        """A token's UTF-8 bytes, which may be part of a character."""
+        piece = self.pieces.get(index, "")
+        if len(piece) == 6 and _BYTE.fullmatch(piece):
+            return bytes([int(piece[3:5], 16)])
+        return piece.replace(WORD_START, " ").encode()
+
+
+class SentencePieceVocabulary(Vocabulary):
+    def __init__(
+        self, path: Path, ids: Mapping[str, int] | None = None, special: Sequence[str] = ()
+    ) -> None:
+        """`ids` are the model's, where they are not SentencePiece's own."""
+        self.path = path
+        self._model = SentencePieceProcessor(model_proto=path.read_bytes())
+        if ids is None:
+            pieces = self._model.id_to_piece([*range(self._model.get_piece_size())])
+            ids = dict(zip(pieces, range(len(pieces)), strict=True))
+        names = ("<unk>", "<s>", "</s>", "<pad>", *special)
+        super().__init__(ids, {ids[name] for name in names if name in ids}, ids["<unk>"])
+
+    def _split(self, text: str) -> tuple[list[str], list[Span]]:
+        encoding = self._model.encode_as_offset_mapping(text)
+        return encoding["pieces"], encoding["offsets"]
+
+
+class TokenizerFileVocabulary(Vocabulary):
+    """A tokenizer.json file."""
+
+    def __init__(self, path: Path) -> None:
+        from tokenizers import Tokenizer
+
+        self._model = Tokenizer.from_file(str(path))
+        self._model.no_truncation()
+        self._model.no_padding()
+        self._model.encode_special_tokens = True
+        added = self._model.get_added_tokens_decoder()
+        self.special = {token.content: index for index, token in added.items() if token.special}
+        ids = self._model.get_vocab()
+        super().__init__(ids, set(self.special.values()), ids["<unk>"])
+
+    def _split(self, text: str) -> tuple[list[str], list[Span]]:
+        encoding = self._model.encode(text, add_special_tokens=False)
+        return encoding.tokens, encoding.offsets

@@ -1,0 +1,1 @@
+"""Text in, text out: split, encode, schedule, search and put back together."""

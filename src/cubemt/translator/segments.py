@@ -1,0 +1,80 @@
+"""Translating one stretch of text that fits the model."""
+
+from dataclasses import dataclass
+
+from cubemt.search.options import Hypothesis, Request, SearchOptions
+from cubemt.text.sentences import trimmed
+from cubemt.text.tokenizer import Frame, Tokenizer
+from cubemt.text.vocabulary import Span
+from cubemt.translator.results import Alternative, Link, Translation
+from cubemt.translator.scheduler import Task
+
+_OUTPUT_PER_INPUT, _OUTPUT_SLACK = 3, 16  # tokens
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that one call has settled, for all its segments."""
+
+    tokenizer: Tokenizer
+    frame: Frame
+    search: SearchOptions
+    nbest: int
+    raw: bool
+    model_limit: int  # tokens on either side
+    output_limit: int | None  # the caller's own
+
+    @property
+    def longest_source(self) -> int:
+        return self.model_limit - len(self.frame.around([]))
+
+    def request(self, ids: list[int]) -> Request:
+        frame = self.frame
+        limit = self.output_limit or _OUTPUT_PER_INPUT * len(ids) + _OUTPUT_SLACK
+        limit = min(limit + len(frame.forced), self.model_limit)
+        content = (len(frame.before), len(frame.before) + len(ids))
+        return Request(frame.around(ids), limit, frame.forced, content=content)
+
+    def read(self, text: str, spans: list[Span], hypothesis: Hypothesis) -> tuple[str, list[Link]]:
+        """Return a hypothesis's text and, if it was aligned, each token's link to the source."""
+        output, own_spans = self.tokenizer.target.decode_located(hypothesis.tokens)
+        links = [
+            Link(*trimmed(text, *spans[focus - len(self.frame.before)]), *trimmed(output, *span))
+            for focus, span in zip(hypothesis.focus, own_spans, strict=False)
+        ]
+        return output, [link for link in links if link[0] < link[1] and link[2] < link[3]]
+
+
+def cut_off_warning(hypothesis: Hypothesis) -> str:
+    return f"the translation was cut off at its limit of {hypothesis.length} tokens"
+
+
+def translate_raw(text: str, job: Job) -> Task[Translation]:
+    """Hand text to the model as it is, and report what that loses."""
+    vocabulary = job.tokenizer.source
+    ids, spans = vocabulary.locate(text)
+    if not ids:
+        return Translation(text)
+    best, *others = yield job.search, job.request(ids)
+    output, links = job.read(text, spans, best)
+    warnings = []
+    if vocabulary.unknown in ids:
+        lost = (
+            text[a:b].strip()
+            for index, (a, b) in zip(ids, spans, strict=True)
+            if index == vocabulary.unknown
+        )
+        warnings.append(
+            f"the model reads these as <unk>: {' '.join(map(repr, dict.fromkeys(lost)))}"
+        )
+    if job.tokenizer.target.unknown in best.tokens:
+        warnings.append("the model wrote <unk>, which was left out")
+    if not best.complete:
+        warnings.append(cut_off_warning(best))
+    if not output:
+        warnings.append("the translation is empty")
+    decode = job.tokenizer.target.decode
+    alternatives = [
+        Alternative(decode(other.tokens), other.score) for other in others[: job.nbest - 1]
+    ]
+    return Translation(output, best.score, alternatives, links, warnings, best.length)

@@ -1,0 +1,169 @@
+"""The library's entry point for translating and scoring."""
+
+import os
+import warnings
+from collections.abc import Generator, Iterable
+from dataclasses import replace
+from typing import TypedDict, Unpack
+
+from cubemt.checkpoints.opening import open_checkpoint
+from cubemt.errors import InputError, TranslationWarning
+from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method, SearchOptions, Statistics
+from cubemt.text.files import in_parallel
+from cubemt.text.languages import short_code
+from cubemt.text.tokenizer import Frame
+from cubemt.translator import streaming
+from cubemt.translator.passages import Passage, plan
+from cubemt.translator.results import Translation
+from cubemt.translator.runtime import Precision, Runtime
+from cubemt.translator.scheduler import Scheduler
+from cubemt.translator.scoring import Score, score_pairs
+from cubemt.translator.segments import Job
+
+_SEGMENTS_AHEAD = 768  # for each worker, when streaming
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every translating call. docs/translating.md describes them."""
+
+    source: str | None
+    target: str | None
+    search: Method
+    beam: int
+    margin: float
+    length_penalty: float
+    max_length: int | None
+    nbest: int
+    raw: bool
+
+
+def _many(texts: Iterable[str]) -> Iterable[str]:
+    if isinstance(texts, str | bytes):
+        raise InputError("expected a list of texts; put a single text in a list")
+    return texts
+
+
+class Translator:
+    """A loaded model. Any number of threads may call it, and their sentences share batches.
+
+    `model` is a folder or a Hugging Face name; without one, the language pair picks an OPUS-MT
+    model. `precision` defaults to int8 on the CPU and to bfloat16 on a GPU.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        source: str | None = None,
+        target: str | None = None,
+        precision: Precision | None = None,
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        if model is None:
+            if not (source and target):
+                raise InputError("name a model with -m, or a language pair with --from and --to")
+            model = f"Helsinki-NLP/opus-mt-{short_code(source)}-{short_code(target)}"
+        checkpoint = open_checkpoint(model)
+        if source and target:
+            checkpoint.tokenizer.frame(source, target)  # fail before the slow part
+        self.source, self.target = source, target
+        self.runtime = Runtime.load(checkpoint, precision, device, threads)
+        self._search = SearchOptions(stops_early=checkpoint.stops_early)
+        self._scheduler = Scheduler(self.runtime)
+
+    @property
+    def statistics(self) -> Statistics:
+        """The search's work so far, such as `rows_per_token` and `merging_rate`."""
+        return replace(self._scheduler.statistics)
+
+    def reset_statistics(self) -> None:
+        self._scheduler.statistics = Statistics()
+
+    def translate(self, texts: Iterable[str], **options: Unpack[Options]) -> list[str]:
+        """Translate each text. Anything that may have been lost raises a TranslationWarning."""
+        translations = self._translate(texts, self._job(options, align=False))
+        for number, translation in enumerate(translations, 1):
+            for warning in translation.warnings:
+                warnings.warn(f"text {number}: {warning}", TranslationWarning, stacklevel=2)
+        return [translation.text for translation in translations]
+
+    def translate_detailed(
+        self, texts: Iterable[str], **options: Unpack[Options]
+    ) -> list[Translation]:
+        """Translate each text, with its score, alternatives, alignment and warnings."""
+        return self._translate(texts, self._job(options, align=True))
+
+    def stream(
+        self, texts: Iterable[str], *, align: bool = False, **options: Unpack[Options]
+    ) -> Generator[Translation, None, None]:
+        """Translate any number of texts in bounded memory, yielding each as soon as it and all
+        before it are done. `texts` is read on another thread."""
+        job = self._job(options, align=align)
+        ahead = _SEGMENTS_AHEAD * (
+            self.runtime.workers if self.runtime.model.device.type == "cpu" else 16
+        )
+        return streaming.stream(_many(texts), lambda text: self._submit([text], job)[0], ahead)
+
+    def score(
+        self,
+        sources: Iterable[str],
+        targets: Iterable[str],
+        *,
+        source: str | None = None,
+        target: str | None = None,
+    ) -> list[Score]:
+        """Return the model's log-probability of each target, given its source."""
+        pairs = in_parallel({"sources": _many(sources), "targets": _many(targets)})
+        return [*score_pairs(self.runtime, self.frame(source, target), pairs)]
+
+    def frame(self, source: str | None = None, target: str | None = None) -> Frame:
+        """Resolve a language pair, falling back on the translator's own."""
+        return self.runtime.tokenizer.frame(source or self.source, target or self.target)
+
+    def _job(self, options: Options, *, align: bool) -> Job:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(
+                f"unknown option {min(unknown)!r}; there are {', '.join(Options.__annotations__)}"
+            )
+        nbest, max_length = options.get("nbest", 1), options.get("max_length")
+        if nbest < 1 or (max_length is not None and max_length < 1):
+            raise InputError("nbest and max_length must be 1 or more")
+        search = replace(
+            self._search,
+            method=options.get("search", "cube"),
+            beam=options.get("beam", DEFAULT_BEAM),
+            margin=options.get("margin", DEFAULT_MARGIN),
+            length_penalty=options.get("length_penalty", 1.0),
+            align=align,
+        )
+        if nbest > 1:  # cube keeps too few alternatives
+            method = "beam" if search.method == "cube" else search.method
+            search = replace(search, method=method, beam=max(search.beam, nbest))
+        frame = self.frame(options.get("source"), options.get("target"))
+        limit = self.runtime.model.config.max_length
+        return Job(
+            self.runtime.tokenizer,
+            frame,
+            search,
+            nbest,
+            options.get("raw", False),
+            limit,
+            max_length,
+        )
+
+    def _submit(self, texts: Iterable[str], job: Job) -> list[Passage]:
+        passages = [plan(text, job) for text in texts]
+        tasks = [task for passage in passages for task in passage.tasks]
+        futures = iter(self._scheduler.submit(tasks, caller=id(job)))
+        for passage in passages:
+            passage.futures = [next(futures) for _ in passage.tasks]
+        return passages
+
+    def _translate(self, texts: Iterable[str], job: Job) -> list[Translation]:
+        passages = self._submit(_many(texts), job)
+        try:
+            return [passage.result() for passage in passages]
+        finally:
+            for passage in passages:
+                passage.cancel()
