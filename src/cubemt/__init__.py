@@ -3,9 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cubemt.errors import CubemtError, InputError, ModelError, TranslationWarning
+from cubemt.errors import CubemtError, InputError, ModelError, TrainingError, TranslationWarning
 
 if TYPE_CHECKING:
+    from cubemt.checkpoints.export import export
+    from cubemt.evaluation import evaluate
+    from cubemt.training.run import train
     from cubemt.translator.results import Translation
     from cubemt.translator.translator import Translator
 
@@ -14,13 +17,23 @@ __all__ = [
     "CubemtError",
     "InputError",
     "ModelError",
+    "TrainingError",
     "Translation",
     "TranslationWarning",
     "Translator",
+    "evaluate",
+    "export",
+    "train",
 ]
 
 # These load on first use, so that `cubemt --help` does not wait for PyTorch.
-_HOMES = {"Translation": "translator.results", "Translator": "translator.translator"}
+_HOMES = {
+    "Translation": "translator.results",
+    "Translator": "translator.translator",
+    "evaluate": "evaluation",
+    "export": "checkpoints.export",
+    "train": "training.run",
+}
 
 
 def __getattr__(name: str) -> Any:

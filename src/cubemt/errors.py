@@ -13,6 +13,18 @@ class InputError(CubemtError, ValueError):
     """Text, a language or an option that cannot be used."""
 
 
+class TrainingError(CubemtError):
+    """A run that cannot go on."""
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """A run stopped at a signal, after writing a checkpoint."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.signal = signal
+
+
 class TranslationWarning(UserWarning):
     """A translation may have lost or changed part of its source."""
 

@@ -13,6 +13,8 @@ from cubemt.models import Seq2Seq, build_model
 from cubemt.models.config import ModelConfig
 from cubemt.text.tokenizer import Tokenizer
 
+SELF_NORMALISED_WITHIN = 0.25  # nats: the mean |log Z| at int8 on the development set
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -22,6 +24,11 @@ class Checkpoint:
     tensors: Tensors  # under the names of cubemt's parameters
     stops_early: bool = True  # whether beam search ends as soon as a beam's worth has finished
     mean_abs_log_z: float | None = None  # on the development set, where it was measured
+
+    @property
+    def self_normalised(self) -> bool:
+        """Whether the logits were measured to be close enough to log-probabilities."""
+        return self.mean_abs_log_z is not None and self.mean_abs_log_z <= SELF_NORMALISED_WITHIN
 
     def read(self, name: str, shape: torch.Size) -> Tensor:
         """Return one parameter as float32, in memory of its own."""

@@ -88,12 +88,13 @@ def _marian_config(settings: Settings, tokenizer: Tokenizer) -> TransformerConfi
     settings = {"activation_function": "gelu", "scale_embedding": False} | settings
     shared = settings.get("share_encoder_decoder_embeddings", True)
     own_size = None if shared else settings.get("decoder_vocab_size")
-    target_words = own_size or settings["vocab_size"]
+    target_words, pad = own_size or settings["vocab_size"], settings["pad_token_id"]
     return replace(
         _m2m100_config(settings, tokenizer),
         target_vocabulary=target_words,
         shared_embeddings=shared,
-        banned_words=tuple({settings["pad_token_id"]} & {*range(target_words)}),
+        banned_words=(pad,) if pad < target_words else (),
+        zero_word=pad if pad == tokenizer.start else None,
         output_bias=True,
         pre_norm=False,
         positions="marian",

@@ -5,6 +5,7 @@ import os
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.folder import find_folder
 from cubemt.checkpoints.huggingface import read_huggingface
+from cubemt.checkpoints.native import DESCRIPTION, read_native
 from cubemt.errors import CubemtError, ModelError, first_line
 
 
@@ -12,7 +13,7 @@ def open_checkpoint(model: str | os.PathLike[str]) -> Checkpoint:
     """Read the settings and vocabularies of a folder or a Hugging Face name."""
     folder = find_folder(model)
     try:
-        checkpoint = read_huggingface(folder)
+        checkpoint = (read_native if (folder / DESCRIPTION).exists() else read_huggingface)(folder)
     except CubemtError:
         raise
     except FileNotFoundError as error:

@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from cubemt import __version__
+from cubemt.cli.evaluate import evaluate
 from cubemt.cli.score import score
+from cubemt.cli.train import export, train
 from cubemt.cli.translate import translate
 from cubemt.errors import CubemtError
 
@@ -20,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (translate, score):
+for command in (translate, score, train, evaluate, export):
     app.command()(command)
 
 

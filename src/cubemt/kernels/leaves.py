@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from cubemt.kernels import attention, product, recurrent, rows, words
-from cubemt.kernels.matrix import NO_FLOATS, Arena, Matrix
-from cubemt.kernels.simd import LANES, Floats
+from cubemt.kernels.heads import HeadShape
+from cubemt.kernels.matrix import NO_FLOATS, Arena, Matrix, aligned
+from cubemt.kernels.simd import Floats
 from cubemt.kernels.target import PORTABLE
 from cubemt.models.attention import AdditiveAttention, Attention
 from cubemt.models.layers import Linear, Norm
@@ -61,11 +62,8 @@ def _empty(height: int, width: int) -> Floats:
 class Int8Norm(Leaf):
     def __init__(self, norm: Norm, engine: Engine) -> None:
         super().__init__(norm, engine)
-        width = len(norm.weight)
-        gains_shifts = np.zeros((2, width + -width % LANES), np.float32)
-        gains_shifts[0, :width] = norm.weight.detach().numpy()
-        if norm.bias is not None:
-            gains_shifts[1, :width] = norm.bias.detach().numpy()
+        shifts = 0.0 if norm.bias is None else norm.bias.detach().numpy()
+        gains_shifts = rows.gains_and_shifts(norm.weight.detach().numpy(), shifts)
         kind = rows.RMS_NORM if norm.bias is None else rows.LAYER_NORM
         self.prologue = (kind, gains_shifts, float(norm.epsilon))
 
@@ -79,11 +77,14 @@ class Int8Linear(Leaf):
     def __init__(self, linear: Linear, engine: Engine) -> None:
         super().__init__(linear, engine)
         relu = linear.activation == "relu"
-        self.matrix = Matrix(linear.weight, linear.bias, engine.arena, sparse=relu)
+        balance = 0.0 if linear.norm is None else 0.5  # a norm applies the gains for nothing
+        self.matrix = Matrix(linear.weight, linear.bias, engine.arena, balance=balance, sparse=relu)
         self.board = engine.board
         self.prologue = (rows.PROLOGUES[linear.activation], NO_FLOATS, 0.0)
         if linear.norm is not None:
-            self.prologue = linear.norm.prologue
+            kind, gains_shifts, epsilon = linear.norm.prologue
+            gains = rows.gains_and_shifts(self.matrix.input_gains)[0]
+            self.prologue = (kind, gains_shifts * gains, epsilon)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         matrix = self.matrix
@@ -106,15 +107,16 @@ class Int8Linear(Leaf):
 class Int8Attention(Leaf):
     def __init__(self, original: Attention, engine: Engine) -> None:
         super().__init__(original, engine)
-        self.shape, self.scale = (original.heads, original.head_size), float(original.scale)
+        self.shape = HeadShape(original.heads, original.head_size)
+        self.scale = float(original.scale)
+        self.store, self.attend = attention.kernels_for(self.shape)
 
     def new_memory(self, count: int, like: Tensor) -> Tensor:
-        width = attention.memory_width(*self.shape)
-        return torch.empty(count, width, dtype=getattr(torch, attention.MEMORY_TYPE.__name__))
+        return torch.from_numpy(aligned(count * self.shape.row_bytes).reshape(count, -1))
 
     def remember(self, projected: Tensor) -> Tensor:
         memory = self.new_memory(len(projected), projected)
-        attention.remember(_floats(projected), *self.shape, memory.numpy(), np.arange(len(memory)))
+        self.store(_floats(projected), memory.numpy(), np.arange(len(memory)))
         return memory
 
     def attend_self(
@@ -128,16 +130,15 @@ class Int8Attention(Leaf):
         if memory is None:
             memory = self.remember(projected)
         else:
-            attention.remember(_floats(projected), *self.shape, memory.numpy(), nodes)
+            self.store(_floats(projected), memory.numpy(), nodes)
         return self.forward(projected, memory, reach, bias)
 
     def forward(
         self, queries: Tensor, memory: Tensor, reach: Reach, bias: Tensor | None = None
     ) -> Tensor:
-        heads, size = self.shape
-        out = _empty(len(reach.query_positions), heads * size)
-        attention.attend(
-            *(_floats(queries), heads, size, self.scale, memory.numpy()),
+        out = _empty(len(reach.query_positions), self.shape.heads * self.shape.size)
+        self.attend(
+            *(_floats(queries), self.scale, memory.numpy()),
             *(reach.keys, reach.key_counts, reach.query_starts, reach.query_positions),
             *(reach.causal, _floats(bias), _floats(reach.attention), out),
         )
@@ -150,16 +151,18 @@ class Int8Output(Leaf):
         self.matrix = Matrix(
             *(output.weight, output.offsets(), engine.arena),
             scale=output.scale,
+            balance=1.0,
             multiple=words.BLOCK,
             padding=-np.inf,
         )
+        self.prologue = (rows.GAINS, rows.gains_and_shifts(self.matrix.input_gains), 0.0)
         self.board = engine.board
 
     def best(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         matrix = self.matrix
-        inputs = rows.quantise_rows(_floats(hidden), rows.NOTHING, NO_FLOATS, 0.0)
+        inputs = rows.quantise_rows(_floats(hidden), *self.prologue)
         best_words, scores, masses = tally = words.new_tally(len(asked), count, asked.shape[1])
         if PORTABLE:
             logits = matrix.portable_product(*inputs).numpy()
@@ -174,7 +177,7 @@ class Int8Output(Leaf):
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
         if normalise or PORTABLE:
             return self.best(hidden, 0, asked, normalise)[1]
-        inputs = rows.quantise_rows(_floats(hidden), rows.NOTHING, NO_FLOATS, 0.0)
+        inputs = rows.quantise_rows(_floats(hidden), *self.prologue)
         scores = _empty(*asked.shape)
         words.score_words(
             *inputs, self.matrix.weights, self.matrix.columns, asked, scores, self.board
@@ -192,7 +195,7 @@ class Int8AdditiveAttention(Leaf):
 
     def forward(self, queries: Tensor, opened: tuple[Tensor, ...], reach: Reach) -> Tensor:
         out = _empty(*queries.shape)
-        attention.attend_additively(
+        recurrent.attend_additively(
             *(_floats(queries), self.vector, _floats(opened[0])),
             *(reach.keys, reach.key_counts, reach.query_starts, _floats(reach.attention), out),
         )

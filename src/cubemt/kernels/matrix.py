@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from cubemt.kernels.product import Bytes
-from cubemt.kernels.rows import NOTHING, quantise_rows
+from cubemt.kernels.rows import GAINS, gains_and_shifts, quantise_rows
 from cubemt.kernels.simd import LANES, Floats
 from cubemt.kernels.target import PORTABLE
 from cubemt.kernels.tiles import PANEL, SPARSE_COLUMNS, ZERO_POINT, sparse_column_order
@@ -14,6 +14,12 @@ NO_FLOATS = np.empty((0, 0), np.float32)
 _HUGE_PAGE = 1 << 21
 _EXACT_DEPTH = 1024  # 1,024 × 127² < 2²⁴, so float32 sums this many byte products exactly
 _PORTABLE_COLUMNS = 1024
+_BALANCE_SAMPLE = 4096  # rows
+
+
+def aligned(size: int, boundary: int = 64) -> Bytes:
+    block = np.empty(size + boundary, np.int8)
+    return block[-block.ctypes.data % boundary :][:size]
 
 
 class Arena:
@@ -25,8 +31,7 @@ class Arena:
     def copy(self, tensor: Tensor) -> Bytes:
         size = tensor.numel()
         if size > len(self._free):
-            block = np.empty(max(size, 8 * _HUGE_PAGE) + _HUGE_PAGE, np.int8)
-            self._free = block[-block.ctypes.data % _HUGE_PAGE :]
+            self._free = aligned(max(size, 8 * _HUGE_PAGE), _HUGE_PAGE)
         taken, self._free = self._free[:size], self._free[size + -size % 64 :]
         torch.from_numpy(taken).view(tensor.dtype).view(tensor.shape).copy_(tensor)
         return taken
@@ -40,15 +45,21 @@ class Matrix:
         arena: Arena,
         *,
         scale: float = 1.0,
+        balance: float = 0.0,  # see `input_gains`
         multiple: int = PANEL,  # the outputs are padded to a multiple of this,
         padding: float = 0.0,  # with this value
         sparse: bool = False,  # whether most inputs may be zero, and none is negative
     ) -> None:
         self.outputs = len(weight)
         self.padded_outputs = self.outputs + -self.outputs % multiple
-        stored, scales = quantise_rows(
-            weight.detach().contiguous().numpy(), NOTHING, NO_FLOATS, 0.0
-        )
+        floats = weight.detach().contiguous().numpy()
+        # An input with large weights needs finer steps than the rest. Callers multiply their
+        # inputs by these gains, each column's size to the power `balance`, and the weights are
+        # divided by them.
+        sample = floats[:: -(-len(floats) // _BALANCE_SAMPLE)]
+        sizes = np.sqrt(np.einsum("ij,ij->j", sample, sample))
+        self.input_gains = np.maximum(sizes / max(sizes.max(), 1e-30), 1e-3) ** balance
+        stored, scales = quantise_rows(floats, GAINS, gains_and_shifts(1 / self.input_gains), 0.0)
         depth = stored.shape[1]
         signed = torch.zeros(self.padded_outputs, depth, dtype=torch.int8)
         np.add(stored, np.int8(-ZERO_POINT), out=signed.numpy()[: self.outputs])

@@ -28,8 +28,9 @@ Bytes = NDArray[np.int8]
 
 # A job's fields. PLACES is 0 for a dense product, whose units of work are panels; a sparse
 # product's units are the rows of each block of columns.
-X, ROWS, DEPTH, SCALES, WEIGHTS, COLUMNS, OUT, STRIDE, ADDED, PLACES, UNITS, PARTS = range(12)
-JOB_SIZE = 12
+X, ROWS, ROW_STEP, FOUR_STEP, DEPTH, SCALES, WEIGHTS, COLUMNS = range(8)
+OUT, STRIDE, ADDED, PLACES, UNITS, PARTS = range(8, 14)
+JOB_SIZE = 14
 # A board is a job and then these counters, each on a cache line of its own.
 HELPERS, RECALLS, TAKEN, PARTS_LEFT, PARTS_DONE = range(16, 56, 8)
 BOARD_SIZE = 56
@@ -37,11 +38,12 @@ BOARD_SIZE = 56
 _ROW_BLOCK = 32 * TILE_ROWS  # whose activations stay in the L2 cache
 _SMALLEST_PART = 1 << 15  # bytes of weights worth handing to another thread
 _SPARSE_BELOW = 0.2  # share of non-zero activations
+_ROWS_TO_STREAM = 16  # so many sparse rows read most weights, and reading in order is faster
 _STORED_ZERO = -ZERO_POINT  # read as a signed byte
 
 
 @routine
-def _run_dense(job: Indices, first: int, last: int) -> None:
+def run_dense(job: Indices, first: int, last: int) -> None:
     depth, stride = job[DEPTH], job[STRIDE]
     panel_bytes = depth * PANEL
     for block in range(0, job[ROWS], _ROW_BLOCK):
@@ -58,7 +60,9 @@ def _run_dense(job: Indices, first: int, last: int) -> None:
                 offset = row * stride + panel * PANEL * 4
                 dense_tile(
                     count,
-                    job[X] + row * depth,
+                    job[X] + row * job[ROW_STEP],
+                    job[ROW_STEP],
+                    job[FOUR_STEP],
                     depth,
                     job[SCALES] + row * 4,
                     weights,
@@ -77,12 +81,16 @@ def _run_sparse(job: Indices, first: int, last: int) -> None:
     depth = job[DEPTH]
     for unit in range(first, last):
         block, row = divmod(unit, job[ROWS])
+        weights = job[WEIGHTS] + block * depth * SPARSE_COLUMNS
+        if (row == 0 or unit == first) and job[ROWS] >= _ROWS_TO_STREAM:
+            for at in range(0, depth * SPARSE_COLUMNS, 64):
+                simd.prefetch(weights + at)
         offset = row * job[STRIDE] + block * SPARSE_COLUMNS * 4
         sparse_tile(
             job[X] + row * depth,
             job[PLACES] + row * (depth + 1) * 4,
             job[SCALES] + row * 4,
-            job[WEIGHTS] + block * depth * SPARSE_COLUMNS,
+            weights,
             job[COLUMNS] + block * SPARSE_COLUMNS * 12,
             job[OUT] + offset,
             job[ADDED] + offset if job[ADDED] else 0,
@@ -94,7 +102,7 @@ def _run(job: Indices, first: int, last: int) -> None:
     if job[PLACES]:
         _run_sparse(job, first, last)
     else:
-        _run_dense(job, first, last)
+        run_dense(job, first, last)
 
 
 @routine
@@ -142,6 +150,7 @@ def describe(
 ) -> None:
     """Fill in a dense job for as many columns as `out` has."""
     job[X], job[ROWS], job[DEPTH] = x.ctypes.data, len(x), x.shape[1]
+    job[ROW_STEP], job[FOUR_STEP] = x.shape[1], 4
     job[SCALES], job[WEIGHTS] = scales.ctypes.data, weights.ctypes.data
     job[COLUMNS], job[OUT], job[STRIDE] = columns.ctypes.data, out.ctypes.data, out.shape[1] * 4
     job[ADDED], job[PLACES], job[UNITS] = 0, 0, out.shape[1] // PANEL

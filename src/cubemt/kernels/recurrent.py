@@ -1,8 +1,11 @@
-"""Element-wise kernels for the recurrent model."""
+"""Kernels for the recurrent model."""
+
+import numpy as np
 
 from cubemt.kernels import simd
-from cubemt.kernels.simd import LANES, Floats, fma, load_some, store_some
-from cubemt.kernels.target import kernel
+from cubemt.kernels.simd import LANES, Floats, fma, load, load_some, padded, store, store_some
+from cubemt.kernels.target import kernel, routine
+from cubemt.models.layout import Indices
 
 
 @kernel
@@ -24,3 +27,53 @@ def gru_gates(inputs: Floats, recurrent: Floats, state: Floats, out: Floats) -> 
 def tanh(x: Floats, out: Floats) -> None:
     for at in range(0, x.size, LANES):
         store_some(out, at, x.size - at, simd.tanh(load_some(x, at, x.size - at)))
+
+
+@routine
+def softmax(scores: Floats, count: int) -> None:
+    highest, sums = simd.splat(-np.inf), simd.splat(0.0)
+    for at in range(0, count, LANES):
+        highest = simd.maximum(highest, simd.first_lanes(load(scores, at), count - at, -np.inf))
+    top = simd.largest(highest)
+    for at in range(0, count, LANES):
+        weights = simd.first_lanes(simd.exp(load(scores, at) - top), count - at, 0.0)
+        store(scores, at, weights)
+        sums = sums + weights
+    factor = np.float32(1) / simd.total(sums)
+    for at in range(0, count, LANES):
+        store(scores, at, load(scores, at) * factor)
+
+
+@kernel
+def attend_additively(
+    queries: Floats,
+    weight: Floats,
+    memory: Floats,  # [tokens, keys | values]
+    keys: Indices,
+    key_counts: Indices,
+    query_starts: Indices,
+    attention: Floats,
+    out: Floats,
+) -> None:
+    width = len(weight)
+    scores = np.empty(padded(keys.shape[1]), np.float32)
+    for group in range(len(keys)):
+        count = key_counts[group]
+        for row in range(query_starts[group], query_starts[group + 1]):
+            for key in range(count):
+                sums = simd.splat(0.0)
+                for at in range(0, width, LANES):
+                    pair = load_some(queries, row * width + at, width - at)
+                    pair = pair + load_some(memory, keys[group, key] * 2 * width + at, width - at)
+                    sums = fma(simd.tanh(pair), load_some(weight, at, width - at), sums)
+                scores[key] = simd.total(sums)
+            softmax(scores, count)
+            if attention.size:
+                for key in range(count):
+                    attention[row, key] += scores[key]
+            for at in range(0, width, LANES):
+                sums = simd.splat(0.0)
+                for key in range(count):
+                    values = load_some(memory, (keys[group, key] * 2 + 1) * width + at, width - at)
+                    sums = fma(values, scores[key], sums)
+                store_some(out, row * width + at, width - at, sums)

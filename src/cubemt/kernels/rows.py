@@ -12,7 +12,8 @@ from cubemt.kernels.tiles import ZERO_POINT
 from cubemt.models.layers import LEAKY_SLOPE
 
 # What is done to a row on its way into a product.
-NOTHING, LAYER_NORM, RMS_NORM, RELU, LEAKY_RELU, SILU, GELU, GELU_TANH, GATED_GELU_TANH = range(9)
+NOTHING, GAINS, LAYER_NORM, RMS_NORM = range(4)
+RELU, LEAKY_RELU, SILU, GELU, GELU_TANH, GATED_GELU_TANH = range(4, 10)
 PROLOGUES = {
     None: NOTHING,
     "relu": RELU,
@@ -23,6 +24,13 @@ PROLOGUES = {
     "gated_gelu_tanh": GATED_GELU_TANH,
 }
 _TANH_GELU_RATE = 2 * math.sqrt(2 / math.pi)
+
+
+def gains_and_shifts(gains: Floats, shifts: Floats | float = 0.0) -> Floats:
+    """Lay out a prologue's parameters, padded to whole vectors."""
+    table = np.zeros((2, len(gains) + -len(gains) % LANES), np.float32)
+    table[0, : len(gains)], table[1, : len(gains)] = gains, shifts
+    return table
 
 
 @routine
@@ -58,7 +66,7 @@ def _normalise(x: Floats, row: int, kind: int, norm: Floats, epsilon: float, out
         centred = simd.first_lanes(load_some(x, start + at, width - at) - mean, width - at, 0.0)
         sums = fma(centred, centred, sums)
         store(out, at, centred)
-    factor = 1 / math.sqrt(simd.total(sums) / width + epsilon)
+    factor = 1.0 if kind == GAINS else 1 / math.sqrt(simd.total(sums) / width + epsilon)
     for at in range(0, width, LANES):
         store(out, at, fma(load(out, at) * factor, load(norm, at), load(norm, norm.shape[1] + at)))
 
@@ -105,7 +113,7 @@ def quantise_rows(
     scales = np.empty(len(x), np.float32)
     prepared = np.empty(depth, np.float32)
     for row in range(len(x)):
-        if kind == LAYER_NORM or kind == RMS_NORM:
+        if GAINS <= kind <= RMS_NORM:
             _normalise(x, row, kind, norm, epsilon, prepared)
         else:
             _activate(x, row, kind, width, prepared)

@@ -60,6 +60,32 @@ def emit_prefetch(builder: Any, address: Any) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
 
 
+class Emitter:
+    """Shorthand for emitting code over raw addresses."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    @classmethod
+    def intrinsic(cls, emit: Callable[..., Any], arguments: int, result: Any = types.void) -> Typed:
+        """Type a function of int64 arguments, whose body `emit` writes."""
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return emit(cls(builder), *values)
+
+        return result(*[types.int64] * arguments), generate
+
+    def address(self, base: Any, index: Any, stride: Any = 1) -> Any:
+        index, stride = (I64(n) if isinstance(n, int) else n for n in (index, stride))
+        return self.builder.add(base, self.builder.mul(index, stride))
+
+    def load(self, kind: Any, address: Any) -> Any:
+        return self.builder.load(self.builder.inttoptr(address, kind.as_pointer()), align=1)
+
+    def store(self, value: Any, address: Any) -> None:
+        self.builder.store(value, self.builder.inttoptr(address, value.type.as_pointer()), align=1)
+
+
 def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """Broadcast whichever arguments are scalars."""
     return [
@@ -201,6 +227,22 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Typed:
         builder.store(numbers, pointer, align=1)
 
     return types.void(array, types.int64, vector), generate
+
+
+@intrinsic
+def store_fours(_: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Typed:
+    """Write four vectors of whole numbers as 64 bytes, lane by lane: a₀ b₀ c₀ d₀ a₁ ..."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, _ = _access(context, builder, array, *values[:2])
+        integers = ir.VectorType(I32, LANES)
+        words = integers(None)
+        for place, value in enumerate(values[2:]):
+            low = builder.and_(builder.fptosi(value, integers), integers([255] * LANES))
+            words = builder.or_(words, builder.shl(low, integers([8 * place] * LANES)))
+        builder.store(words, builder.bitcast(pointer, integers.as_pointer()), align=1)
+
+    return types.void(array, types.int64, *[vector] * 4), generate
 
 
 @intrinsic

@@ -38,7 +38,7 @@ INSTRUCTIONS = _choose_instructions()
 PORTABLE = INSTRUCTIONS == "portable"
 
 # Numba watches only a kernel's own file, but kernels inline code from their neighbours.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _BUILD = f"{zlib.crc32(_SOURCES + INSTRUCTIONS.encode()):08x}"
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 

@@ -4,7 +4,7 @@ Activations are int8 in [-127, 127]. Dense weights are packed in panels of colum
 [panels, depth / 4, PANEL, 4], so that one instruction sums four products into each lane.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +12,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from cubemt.kernels.simd import I8, I16, I32, I64, Typed, broadcast, call, emit_prefetch, shuffle
+from cubemt.kernels.simd import (
+    I8,
+    I16,
+    I32,
+    I64,
+    Emitter,
+    Typed,
+    broadcast,
+    call,
+    emit_prefetch,
+    shuffle,
+)
 from cubemt.kernels.target import INSTRUCTIONS
 
 # A tile's sums fill most of the vector registers: 32 with AVX-512, and 16 otherwise.
@@ -30,18 +41,8 @@ _BYTES = ir.VectorType(I8, 4 * _LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), _LANES)
 
 
-class _Emitter:
-    """Shorthand for vector code over raw addresses."""
-
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
-
-    def address(self, base: Any, index: Any, stride: Any = 1) -> Any:
-        index, stride = (I64(n) if isinstance(n, int) else n for n in (index, stride))
-        return self.builder.add(base, self.builder.mul(index, stride))
-
-    def load(self, kind: Any, address: Any) -> Any:
-        return self.builder.load(self.builder.inttoptr(address, kind.as_pointer()), align=1)
+class _Emitter(Emitter):
+    """The steps that dense and sparse tiles share."""
 
     def four_bytes(self, address: Any) -> Any:
         repeated = broadcast(self.builder, self.load(I32, address), _LANES)
@@ -95,21 +96,15 @@ class _Emitter:
                     builder.store(value, target, align=1)
 
 
-def _over_addresses(emit: Callable[..., None], count: int) -> Typed:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        emit(_Emitter(builder), *values)
-
-    return types.void(*[types.int64] * count), generate
-
-
 def _emit_dense(code: _Emitter, rows: int, arguments: Sequence[Any]) -> None:
-    x, depth, scales, weights, columns, out, stride, added, ahead, pace = arguments
+    x, row_step, four_step, depth, scales, weights, columns, out, stride, added = arguments[:10]
+    ahead, pace = arguments[10:]
     builder = code.builder
     offsets = [
         code.load(_SUMS, code.address(columns, 8 * PANEL + 4 * _LANES * v)) for v in range(_VECTORS)
     ]
     sums = [[cgutils.alloca_once_value(builder, start) for start in offsets] for _ in range(rows)]
-    starts = [code.address(x, row, depth) for row in range(rows)]
+    starts = [code.address(x, row, row_step) for row in range(rows)]
     with cgutils.for_range(builder, builder.ashr(depth, I64(2))) as loop:
         at = code.address(weights, loop.index, 4 * PANEL)
         panel = [code.load(_BYTES, code.address(at, v, _BYTES.count)) for v in range(_VECTORS)]
@@ -117,7 +112,7 @@ def _emit_dense(code: _Emitter, rows: int, arguments: Sequence[Any]) -> None:
         for line in range(PANEL // 16):
             emit_prefetch(builder, code.address(coming, builder.ashr(pace, I64(2)), line))
         for start, slots in zip(starts, sums, strict=True):
-            inputs = code.four_bytes(code.address(start, loop.index, 4))
+            inputs = code.four_bytes(code.address(start, loop.index, four_step))
             for slot, part in zip(slots, panel, strict=True):
                 if ZERO_POINT:
                     code.accumulate(slot, inputs, part)
@@ -136,6 +131,8 @@ def dense_tile(
     _: Any,
     rows: Any,  # at most TILE_ROWS
     x: Any,
+    row_step: Any,  # bytes between the rows of `x`,
+    four_step: Any,  # and between a row's fours
     depth: Any,
     scales: Any,
     weights: Any,  # one panel
@@ -153,7 +150,7 @@ def dense_tile(
             with code.builder.if_then(code.builder.icmp_signed("==", count, I64(height))):
                 _emit_dense(code, height, arguments)
 
-    return _over_addresses(emit, 11)
+    return _Emitter.intrinsic(emit, 13)
 
 
 def sparse_column_order() -> list[int]:
@@ -201,7 +198,7 @@ def sparse_tile(
                     code.accumulate(sums[4 * vector + quarter], inputs, four)
         code.finish(sums, scale, columns, out, added)
 
-    return _over_addresses(emit, 7)
+    return _Emitter.intrinsic(emit, 7)
 
 
 @intrinsic

@@ -47,7 +47,7 @@ class Attention(nn.Module):
         queries: Tensor,  # [queries, heads × head_size]
         memory: Tensor,
         reach: Reach,
-        bias: Tensor | None = None,  # [heads, 2R + 1]: by key offset, from -R to R
+        bias: Tensor | None = None,  # [2R + 1, heads]: by key offset, from -R to R
     ) -> Tensor:
         layout = reach.padded(queries.device)
         shape = (self.heads, self.head_size)
@@ -55,9 +55,9 @@ class Attention(nn.Module):
         k, v = select_rows(memory, layout.keys).unflatten(2, (2, *shape)).permute(2, 0, 3, 1, 4)
         scores = (q @ k.transpose(2, 3)) * self.scale  # [groups, heads, queries, keys]
         if bias is not None:
-            radius = bias.shape[1] // 2
+            radius = len(bias) // 2
             columns = layout.offsets.clamp(-radius, radius) + radius
-            scores = scores + select_rows(bias.T, columns).permute(0, 3, 1, 2)
+            scores = scores + select_rows(bias, columns).permute(0, 3, 1, 2)
         weights = scores.masked_fill(layout.hidden[:, None], -torch.inf).softmax(3)
         if reach.attention is not None:
             reach.attention += _unpad(weights.sum(1), layout)

@@ -25,7 +25,9 @@ class Seq2Seq(nn.Module, ABC):
         super().__init__()
         self.config = config
         self.source_embedding = Embedding(config.source_vocabulary, config.width, embedding_scale)
-        self.target_embedding = Embedding(config.target_vocabulary, config.width, embedding_scale)
+        self.target_embedding = Embedding(
+            config.target_vocabulary, config.width, embedding_scale, config.zero_word
+        )
         if config.shared_embeddings:
             self.target_embedding.weight = self.source_embedding.weight
         self.output = Output(config, self.target_embedding.weight, output_scale)
@@ -63,6 +65,7 @@ class Seq2Seq(nn.Module, ABC):
 
 def initialise(module: nn.Module) -> None:
     """Give a module and all below it their starting weights; a parent has the last word."""
-    for child in reversed(list(module.modules())):
-        if hasattr(child, "reset_parameters"):
-            child.reset_parameters()  # type: ignore[operator]
+    for child in module.children():
+        initialise(child)
+    if reset := getattr(module, "reset_parameters", None):
+        reset()

@@ -24,6 +24,7 @@ class SharedConfig:
     tied_output: bool = True  # the output layer is the target table
     output_bias: bool = False
     banned_words: tuple[int, ...] = ()  # removed before the softmax
+    zero_word: int | None = None  # a start token whose embedding is zero, and stays so
     max_length: int = 512  # tokens on either side
     dropout: float = 0.0
     relation: RelationConfig = RelationConfig()

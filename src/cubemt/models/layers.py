@@ -5,6 +5,7 @@ Parameters start empty, because loading a checkpoint would waste their initialis
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 
 import torch
@@ -14,6 +15,11 @@ from torch.nn import functional
 from cubemt.models.config import Activation, NormKind
 
 LEAKY_SLOPE = 0.1
+
+# x @ weight.T + bias. Training on a CPU swaps in an int8 product.
+Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+# The generator of CPU dropout masks, where a thread needs one of its own.
+MASK_GENERATOR: ContextVar[torch.Generator | None] = ContextVar("mask_generator", default=None)
 
 
 def _gated_gelu_tanh(x: Tensor) -> Tensor:
@@ -33,6 +39,18 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
 
 def empty_parameter(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape))
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """Training-time dropout. A CPU draws eight decisions from each random number, so there the
+    rate is rounded to 256ths."""
+    if not x.is_cpu or not rate:
+        return functional.dropout(x, rate)
+    dropped = min(round(256 * rate), 255)
+    words = torch.empty(-(-x.numel() // 8), dtype=torch.int64)
+    words.random_(-(2**63), None, generator=MASK_GENERATOR.get())
+    kept = words.view(torch.uint8)[: x.numel()].view(x.shape) >= dropped
+    return x * kept.view(torch.uint8).to(x.dtype).mul_(256 / (256 - dropped))
 
 
 class Norm(nn.Module):
@@ -75,6 +93,7 @@ class Linear(nn.Module):
         self.norm = norm
         self.activation = activation
         self.dropout = dropout
+        self.multiply: Multiply = functional.linear
 
     def reset_parameters(self) -> None:
         bound = self.weight.shape[1] ** -0.5
@@ -87,19 +106,22 @@ class Linear(nn.Module):
             x = self.norm(x)
         if self.activation is not None:
             x = ACTIVATIONS[self.activation](x)
-        y = functional.linear(x, self.weight, self.bias)
-        y = functional.dropout(y, self.dropout, self.training)
+        y = self.multiply(x, self.weight, self.bias)
+        if self.training and self.dropout:
+            y = dropout(y, self.dropout)
         return y if residual is None else residual + y
 
 
 class Embedding(nn.Module):
-    def __init__(self, words: int, width: int, scale: float = 1.0) -> None:
+    def __init__(self, words: int, width: int, scale: float, zero_word: int | None = None) -> None:
         super().__init__()
         self.weight = empty_parameter(words, width)
-        self.scale = scale
+        self.scale, self.zero_word = scale, zero_word
 
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=0.5 * self.weight.shape[1] ** -0.5)
+        if self.zero_word is not None:
+            nn.init.zeros_(self.weight[self.zero_word])
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return functional.embedding(tokens, self.weight) * self.scale
+        return functional.embedding(tokens, self.weight, self.zero_word) * self.scale

@@ -5,8 +5,31 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cubemt.models.config import ModelConfig
-from cubemt.models.layers import empty_parameter
+from cubemt.models.layers import Multiply, empty_parameter
 from cubemt.models.layout import Indices, on_device, select_rows
+
+_BLOCK = 64  # words
+
+
+def top_words(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`logits.topk(count)`. A CPU finds blocks' maxima much faster than it selects, and the best
+    words lie in the best blocks or in the remainder after the last."""
+    rows, words = logits.shape
+    blocks = words // _BLOCK
+    if not logits.is_cpu or blocks < 4 * max(count, 1):
+        return logits.topk(count)
+    maxima = logits[:, : blocks * _BLOCK].unflatten(1, (blocks, _BLOCK)).amax(2)
+    likely = (maxima.topk(count).indices[:, :, None] * _BLOCK + torch.arange(_BLOCK)).flatten(1)
+    likely = torch.cat([likely, torch.arange(blocks * _BLOCK, words).expand(rows, -1)], 1)
+    best, places = logits.gather(1, likely).topk(count)
+    return best, likely.gather(1, places)
+
+
+def best_of(logits: Tensor, count: int, asked: Indices, normalise: bool) -> tuple[Tensor, Tensor]:
+    """Answer `Output.best` from all the logits."""
+    scores = logits.log_softmax(1) if normalise else logits
+    best, words = top_words(scores, count)
+    return words, torch.cat([best, scores.gather(1, on_device(asked, scores.device))], 1)
 
 
 class Output(nn.Module):
@@ -21,6 +44,7 @@ class Output(nn.Module):
         self.weight = table if self.tied else empty_parameter(words, config.width)
         self.bias = empty_parameter(words) if config.output_bias else None
         self.scale = scale
+        self.multiply: Multiply = functional.linear
         bans = torch.zeros(words)
         bans[list(config.banned_words)] = -torch.inf
         self.register_buffer("bans", bans, persistent=False)
@@ -37,17 +61,14 @@ class Output(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         """[rows, width] -> logits [rows, words]"""
-        return functional.linear(hidden * self.scale, self.weight, self.offsets())
+        return self.multiply(hidden * self.scale, self.weight, self.offsets())
 
     def best(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         """Return each row's `count` best words, best first, and the scores of those words
         followed by the scores of its `asked` words: [rows, count], [rows, count + asked]."""
-        logits = self.forward(hidden).float()
-        scores = logits.log_softmax(1) if normalise else logits
-        best, words = scores.topk(count)
-        return words, torch.cat([best, scores.gather(1, on_device(asked, scores.device))], 1)
+        return best_of(self.forward(hidden).float(), count, asked, normalise)
 
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
         """Score only the `asked` words, [rows, asked]: cheap unless `normalise`."""

@@ -40,5 +40,5 @@ class RelativeBias(nn.Module):
         nn.init.zeros_(self.weight)
 
     def forward(self) -> Tensor:
-        """[heads, 2R + 1]: the bias for each key offset from -R to R."""
-        return self.weight.index_select(0, self.buckets).T.contiguous()
+        """[2R + 1, heads]: the bias for each key offset from -R to R."""
+        return self.weight.index_select(0, self.buckets)

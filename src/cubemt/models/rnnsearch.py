@@ -3,12 +3,11 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from cubemt.models.attention import AdditiveAttention
 from cubemt.models.base import Feedback, Seq2Seq
 from cubemt.models.config import RNNSearchConfig
-from cubemt.models.layers import Linear
+from cubemt.models.layers import Linear, dropout
 from cubemt.models.layout import Packing, Reach, Step, on_device, select_rows
 from cubemt.models.recurrent import BidirectionalGRU, GRUCell
 from cubemt.models.relation import sequence_means
@@ -35,7 +34,7 @@ class RNNSearch(Seq2Seq):
         self.readout = Linear(3 * width, 2 * width)
 
     def _drop(self, x: Tensor) -> Tensor:
-        return functional.dropout(x, self.config.dropout, self.training)
+        return dropout(x, self.config.dropout) if self.training else x
 
     def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
         encoded = self.encoder(self._drop(self.source_embedding(tokens)), source)

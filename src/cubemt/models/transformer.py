@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from cubemt.models.attention import Attention
 from cubemt.models.base import Feedback, Seq2Seq
 from cubemt.models.config import Activation, TransformerConfig
-from cubemt.models.layers import Linear, Norm
+from cubemt.models.layers import Linear, Norm, dropout
 from cubemt.models.layout import Indices, Packing, Reach, Step, on_device
 from cubemt.models.positions import RelativeBias, sinusoids
 
@@ -114,7 +113,7 @@ class Stack(nn.Module):
         if self.sinusoids is not None:
             x = x + self.sinusoids.index_select(0, on_device(own.query_positions, x.device))
         if self.training:
-            x = functional.dropout(x, self.dropout)
+            x = dropout(x, self.dropout)
         bias = None if self.relative is None else self.relative()
         cross_attention = iter(self.cross_attention)
         layers = zip(self.self_attention, self.feed_forward, strict=True)

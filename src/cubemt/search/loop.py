@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -28,9 +29,10 @@ from cubemt.search.pool import Pool, enlarged, runs
 Ticket = TypeVar("Ticket")
 
 # A batch's size, in source tokens × expected rows × model width. Past this, a CPU gains nothing.
-_CPU_BUDGET = 2_400_000
+_CPU_BUDGET = 4_000_000
 _GPU_BUDGET = 32 * _CPU_BUDGET
 _SENTENCE_OVERHEAD = 16  # tokens
+_ENCODER_PARTS = 24  # of the budget: the encoder takes one at a time, to stay in the cache
 
 # Columns of the table of slots.
 _POSITION, _LIMIT, _FORCED, _EXACT, _FINISHED, _CONTENT_START, _CONTENT_END = range(7)
@@ -83,8 +85,9 @@ class Search(Generic[Ticket]):
         none = np.zeros(0, np.int64)
         self.live = _Live(none, none, none, np.zeros(0), np.zeros((0, 2, 0), np.int64))
         budget = _CPU_BUDGET if model.device.type == "cpu" else _GPU_BUDGET
+        self.budget = budget // model.config.width
         rows = options.beam**0.4 if options.method == "cube" else options.beam
-        self.capacity = self.room = int(budget / model.config.width / rows)
+        self.capacity = self.room = int(self.budget / rows)
 
     @staticmethod
     def size_of(request: Request) -> int:
@@ -103,7 +106,10 @@ class Search(Generic[Ticket]):
             if slot not in self.sentences
         )
         slots = np.fromiter(free, np.int64, len(arrivals))
-        self.pool.admit(slots, [request.source for _, request in arrivals])
+        sources = [request.source for _, request in arrivals]
+        parts = np.cumsum([*map(len, sources)]) * _ENCODER_PARTS // self.budget
+        for first, last in pairwise(runs(parts)):
+            self.pool.admit(slots[first:last], sources[first:last])
         self.table = enlarged(self.table, [slots.max() + 1, 0])
         for slot, (ticket, request) in zip(slots.tolist(), arrivals, strict=True):
             self.sentences[slot] = _Sentence(ticket, request)

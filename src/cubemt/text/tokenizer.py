@@ -41,9 +41,11 @@ class Tokenizer:
     targets: Mapping[str, Marks] = field(default_factory=dict)
     # Where only some pairs exist: each one's prompt.
     prompts: Mapping[tuple[str, str], tuple[int, ...]] = field(default_factory=dict)
+    usual_pair: tuple[str | None, str | None] = (None, None)  # what it was fine-tuned on
 
     def frame(self, source: str | None, target: str | None) -> Frame:
         """Resolve a language pair; a side with one language need not be named."""
+        source, target = source or self.usual_pair[0], target or self.usual_pair[1]
         prompt: tuple[int, ...] = ()
         if self.prompts:
             source = choose_language(source, {first for first, _ in self.prompts}, "source")

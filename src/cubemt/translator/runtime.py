@@ -1,8 +1,11 @@
 """A model loaded for inference, at one precision on one device."""
 
 import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 import torch
 
@@ -11,15 +14,22 @@ from cubemt.errors import InputError
 from cubemt.kernels.leaves import Engine
 from cubemt.models import Seq2Seq
 from cubemt.text.tokenizer import Tokenizer
+from cubemt.translator.threads import torch_threads
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Precision = Literal["int8", "float32", "bfloat16"]
 MOST_THREADS = 1024
 
 
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def choose_threads(threads: int | None, processes: int = 1) -> int:
+    """Check a thread count, or share the usable cores among some processes."""
+    if threads is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return max(1, (cores or 1) // processes)
+    if not 1 <= threads <= MOST_THREADS:
+        raise InputError(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
+    return threads
 
 
 def choose_device(name: str) -> torch.device:
@@ -48,9 +58,7 @@ class Runtime:
             raise InputError(
                 f"precision must be one of {', '.join(get_args(Precision))}, not {precision!r}"
             )
-        if threads is not None and not 1 <= threads <= MOST_THREADS:
-            raise InputError(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
-        threads = threads or available_cores()
+        threads = choose_threads(threads)
         if precision != "int8":
             model = checkpoint.load().to(place, getattr(torch, precision))
             return cls(model, checkpoint.tokenizer, threads)
@@ -63,3 +71,18 @@ class Runtime:
     def workers(self) -> int:
         """Int8 runs a batch on each core. Float operators spread one batch over the cores."""
         return self.threads if self.engine else 1
+
+    def map(self, function: Callable[[Item], Result], batches: Iterable[Item]) -> Iterator[Result]:
+        """Run the model over batches on all the workers, in order and reading little ahead."""
+
+        def infer(batch: Item) -> Result:
+            with torch_threads(self.threads // self.workers), torch.inference_mode():
+                return function(batch)
+
+        running: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(self.workers) as pool:
+            for batch in batches:
+                running.append(pool.submit(infer, batch))
+                if len(running) > 2 * self.workers:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)

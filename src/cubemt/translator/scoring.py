@@ -1,23 +1,22 @@
 """The model's log-probability of given translations."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
 
 from cubemt.errors import InputError
 from cubemt.models import Seq2Seq
-from cubemt.models.layout import on_device, pack
+from cubemt.models.layout import Indices, on_device, pack
 from cubemt.text.tokenizer import Frame
 from cubemt.translator.passages import check_text
 from cubemt.translator.runtime import Runtime
-from cubemt.translator.threads import torch_threads
 
-Pair = tuple[Sequence[int], Sequence[int]]
+Pair = tuple[Sequence[int] | Indices, Sequence[int] | Indices]
 _BATCH_TOKENS = 768
+_ROWS_AT_ONCE = 192
 
 
 @dataclass(frozen=True)
@@ -31,18 +30,23 @@ class Score:
         return self.log_probability / max(self.tokens, 1)
 
 
-def token_scores(model: Seq2Seq, start: int, pairs: Sequence[Pair]) -> list[np.ndarray]:
-    """Return the log-probability of every target token, pair by pair."""
+def token_scores(
+    model: Seq2Seq, start: int, pairs: Sequence[Pair], *, logits: bool = False
+) -> list[np.ndarray]:
+    """Return every target token's log-probability, end to end, and if asked also its logit."""
     source_ids, source = pack([source for source, _ in pairs])
-    inputs, target = pack([[start, *target[:-1]] for _, target in pairs])
-    wanted, _ = pack([target for _, target in pairs])
+    wanted, target = pack([target for _, target in pairs])
+    inputs = np.where(target.positions, np.roll(wanted, 1), start)
     memories = model.encode(on_device(source_ids, model.device), source)
     hidden = model.decode(on_device(inputs, model.device), target, memories, source)
-    scores = [
-        model.output.score(hidden[at : at + 192], wanted[at : at + 192, None], True)
-        for at in range(0, len(hidden), 192)
-    ]
-    return np.split(torch.cat(scores).cpu().numpy().ravel().astype(np.float64), target.starts[1:-1])
+    chunks = [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(wanted), _ROWS_AT_ONCE)]
+    scores = (
+        torch.cat(
+            [model.output.score(hidden[rows], wanted[rows, None], normalise) for rows in chunks]
+        )
+        for normalise in (True, False)[: 1 + logits]
+    )
+    return [column[:, 0].cpu().double().numpy() for column in scores]
 
 
 def _batches(
@@ -74,24 +78,14 @@ def score_pairs(
 
     def score(batch: list[Pair | None]) -> list[Score]:
         real = [pair for pair in batch if pair]
-        with torch_threads(runtime.threads // runtime.workers), torch.inference_mode():
-            scores = iter(token_scores(runtime.model, tokenizer.start, real) if real else ())
-        return [
-            Score(
-                float(next(scores)[len(frame.forced) :].sum()),
-                len(pair[1]),
-                pair[0].count(tokenizer.source.unknown) + pair[1].count(tokenizer.target.unknown),
+        scores = token_scores(runtime.model, tokenizer.start, real)[0] if real else np.zeros(0)
+        results, end = [], 0
+        for source, target in (pair or ([], []) for pair in batch):
+            start, end = end + len(frame.forced), end + len(target)
+            unknown = [*source].count(tokenizer.source.unknown) + [*target].count(
+                tokenizer.target.unknown
             )
-            if pair
-            else Score(0.0, 0)
-            for pair in batch
-        ]
+            results.append(Score(float(scores[start:end].sum()), len(target), unknown))
+        return results
 
-    running: deque[Future[list[Score]]] = deque()
-    with ThreadPoolExecutor(runtime.workers) as pool:
-        for batch in _batches(runtime, frame, pairs):
-            running.append(pool.submit(score, batch))
-            if len(running) > 2 * runtime.workers:
-                yield from running.popleft().result()
-        for future in running:
-            yield from future.result()
+    return chain.from_iterable(runtime.map(score, _batches(runtime, frame, pairs)))

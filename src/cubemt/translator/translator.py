@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable
 from dataclasses import replace
 from typing import TypedDict, Unpack
 
+from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
 from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method, SearchOptions, Statistics
@@ -52,7 +53,7 @@ class Translator:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | None = None,
+        model: str | os.PathLike[str] | Checkpoint | None = None,
         *,
         source: str | None = None,
         target: str | None = None,
@@ -64,12 +65,14 @@ class Translator:
             if not (source and target):
                 raise InputError("name a model with -m, or a language pair with --from and --to")
             model = f"Helsinki-NLP/opus-mt-{short_code(source)}-{short_code(target)}"
-        checkpoint = open_checkpoint(model)
+        checkpoint = model if isinstance(model, Checkpoint) else open_checkpoint(model)
         if source and target:
             checkpoint.tokenizer.frame(source, target)  # fail before the slow part
         self.source, self.target = source, target
         self.runtime = Runtime.load(checkpoint, precision, device, threads)
-        self._search = SearchOptions(stops_early=checkpoint.stops_early)
+        self._search = SearchOptions(
+            stops_early=checkpoint.stops_early, normalise=not checkpoint.self_normalised
+        )
         self._scheduler = Scheduler(self.runtime)
 
     @property

@@ -1,0 +1,176 @@
+"""The innermost loops of dot-product attention, emitted as LLVM code for one shape of heads.
+
+Heads lie across a vector's lanes, 16 to a block, so that one key's scores are one vector.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from cubemt.kernels.simd import (
+    FLOATS,
+    I8,
+    I16,
+    I32,
+    I64,
+    LANES,
+    Emitter,
+    Typed,
+    broadcast,
+    call,
+    shuffle,
+    vector,
+)
+from cubemt.kernels.target import INSTRUCTIONS
+
+_INTEGERS = ir.VectorType(I32, LANES)
+_SUMS_IN_REGISTERS = 16 if INSTRUCTIONS == "avx512-vnni" else 4
+
+
+@dataclass(frozen=True)
+class HeadShape:
+    """The layout of a memory row: int8 keys and then values, head by head, and then a float32
+    scale for each of those heads."""
+
+    heads: int
+    size: int
+
+    @property
+    def span(self) -> int:
+        """A head's size with its padding."""
+        return self.size + -self.size % (2 * LANES)
+
+    @property
+    def row_bytes(self) -> int:
+        used = 2 * self.heads * (self.span + 4)
+        return used + -used % 64
+
+
+def _pair_sums(builder: Any, first: Any, second: Any) -> Any:
+    """Add neighbouring lanes of two vectors laid end to end."""
+    evens, odds = ([*range(start, 2 * LANES, 2)] for start in (0, 1))
+    return builder.add(
+        shuffle(builder, first, second, evens), shuffle(builder, first, second, odds)
+    )
+
+
+def _head_products(code: Emitter, query: Any, key: Any, span: int) -> Any:
+    """Multiply one head's int16 query by its int8 key: 16 partial sums."""
+    builder, wide = code.builder, ir.VectorType(I32, 2 * LANES)
+    sums = _INTEGERS(None)
+    for at in range(0, span, 2 * LANES):
+        left = code.load(ir.VectorType(I16, 2 * LANES), code.address(query, 2 * at))
+        right = code.load(ir.VectorType(I8, 2 * LANES), code.address(key, at))
+        if INSTRUCTIONS == "avx512-vnni":
+            pairs = call(
+                builder,
+                "llvm.x86.avx512.pmaddw.d.512",
+                _INTEGERS,
+                left,
+                builder.sext(right, left.type),
+            )
+        else:
+            products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+            halves = (
+                shuffle(builder, products, products, [*range(n, 2 * LANES, 2)]) for n in (0, 1)
+            )
+            pairs = builder.add(*halves)
+        sums = builder.add(sums, pairs)
+    return sums
+
+
+def _each_block(code: Emitter, shape: HeadShape, first_head: Any) -> Iterator[tuple[int, int]]:
+    """Yield each block's first head and number of heads, inside a branch taken for that block alone."""
+    for first in range(0, shape.heads, LANES):
+        with code.builder.if_then(code.builder.icmp_signed("==", first_head, I64(first))):
+            yield first, min(LANES, shape.heads - first)
+
+
+def _for_shape(
+    emit: Callable[..., Any], heads: Any, size: Any, arguments: int, result: Any
+) -> Typed:
+    """Type a function of a shape known when compiling, and of more int64 arguments."""
+    shape = HeadShape(heads.literal_value, size.literal_value)
+    return Emitter.intrinsic(
+        lambda code, _, __, *rest: emit(code, shape, *rest), 2 + arguments, result
+    )
+
+
+@intrinsic(prefer_literal=True)
+def key_products(_: Any, heads: Any, size: Any, query: Any, row: Any, first_head: Any) -> Typed:
+    """The dot products of a query with a memory row's key, for one block of heads."""
+
+    def emit(code: Emitter, shape: HeadShape, query: Any, row: Any, first_head: Any) -> Any:
+        builder, span = code.builder, shape.span
+        result = cgutils.alloca_once_value(builder, FLOATS(None))
+        for first, count in _each_block(code, shape, first_head):
+            level = [
+                _head_products(
+                    code, code.address(query, 2 * head * span), code.address(row, head * span), span
+                )
+                for head in range(first, first + count)
+            ]
+            for _ in range(4):  # each round halves the lanes that a head takes
+                level += [_INTEGERS(None)] * (len(level) % 2)
+                level = [_pair_sums(builder, *level[at : at + 2]) for at in range(0, len(level), 2)]
+            builder.store(builder.sitofp(level[0], FLOATS), result)
+        return builder.load(result)
+
+    return _for_shape(emit, heads, size, 3, vector)
+
+
+@intrinsic(prefer_literal=True)
+def value_sums(
+    _: Any,
+    heads: Any,
+    size: Any,
+    memory: Any,
+    nodes: Any,
+    count: Any,
+    weights: Any,
+    first_head: Any,
+    out: Any,
+) -> Typed:
+    """Sum the values at `nodes` by `weights`, [count, 16], for one block of heads."""
+
+    def emit(
+        code: Emitter,
+        shape: HeadShape,
+        memory: Any,
+        nodes: Any,
+        count: Any,
+        weights: Any,
+        first_head: Any,
+        out: Any,
+    ) -> None:
+        builder = code.builder
+        for first, heads in _each_block(code, shape, first_head):
+            parts = [
+                (head, at)
+                for head in range(first, first + heads)
+                for at in range(0, shape.size, LANES)
+            ]
+            for start in range(0, len(parts), _SUMS_IN_REGISTERS):
+                group = parts[start : start + _SUMS_IN_REGISTERS]
+                slots = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in group]
+                with cgutils.for_range(builder, count) as loop:
+                    node = code.load(I64, code.address(nodes, loop.index, 8))
+                    row = code.address(memory, node, shape.row_bytes)
+                    own = code.address(weights, loop.index, 4 * LANES)
+                    for slot, (head, at) in zip(slots, group, strict=True):
+                        weight = code.load(ir.FloatType(), code.address(own, head - first, 4))
+                        place = code.address(row, (shape.heads + head) * shape.span + at)
+                        value = builder.sitofp(code.load(ir.VectorType(I8, LANES), place), FLOATS)
+                        terms = (value, broadcast(builder, weight), builder.load(slot))
+                        builder.store(call(builder, "llvm.fmuladd.v16f32", FLOATS, *terms), slot)
+                for slot, (head, at) in zip(slots, group, strict=True):
+                    total = builder.load(slot)
+                    kept = shuffle(builder, total, total, [*range(min(LANES, shape.size - at))])
+                    code.store(kept, code.address(out, head * shape.size + at, 4))
+
+    return _for_shape(emit, heads, size, 6, types.void)

@@ -1,0 +1,1 @@
+"""Differentiable stand-ins that speed up training on a CPU."""

@@ -1,0 +1,154 @@
+"""Float32 attention and its gradient on packed rows, without padding or copies."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cubemt.kernels import simd
+from cubemt.kernels.recurrent import softmax
+from cubemt.kernels.simd import LANES, Floats, fma, load_some, store_some
+from cubemt.kernels.target import kernel, routine
+from cubemt.models.attention import Attention
+from cubemt.models.layout import Indices, Reach
+
+Layout = tuple[Indices, Indices, Indices, Indices, bool]  # a Reach's first five fields
+
+
+@routine
+def _dot(left: Floats, first: int, right: Floats, second: int, size: int) -> float:
+    sums = simd.splat(0.0)
+    for at in range(0, size, LANES):
+        sums = fma(
+            load_some(left, first + at, size - at), load_some(right, second + at, size - at), sums
+        )
+    return simd.total(sums)
+
+
+@routine
+def _add_scaled(out: Floats, target: int, factor: float, x: Floats, start: int, size: int) -> None:
+    for at in range(0, size, LANES):
+        value = fma(
+            load_some(x, start + at, size - at), factor, load_some(out, target + at, size - at)
+        )
+        store_some(out, target + at, size - at, value)
+
+
+@kernel
+def _attend(
+    queries: Floats,  # each row begins with its queries
+    memory: Floats,  # each row ends with its keys and values
+    layout: Layout,
+    scale: float,
+    weights: Floats,  # [queries, heads, padded keys]
+    out: Floats,
+    gradients: tuple[Floats, Floats, Floats],  # if not empty: given `out`'s, the other two's
+) -> None:
+    """The forward pass, which fills `weights` and `out`, or the backward one."""
+    keys, key_counts, query_starts, positions, causal = layout
+    of_out, of_queries, of_memory = gradients
+    heads, width, stride = weights.shape[1], out.shape[1], memory.shape[1]
+    size = width // heads
+    pulls = np.empty(weights.shape[2], np.float32)
+    for group in range(len(keys)):
+        for row in range(query_starts[group], query_starts[group + 1]):
+            count = min(key_counts[group], positions[row] + 1) if causal else key_counts[group]
+            for head in range(heads):
+                own, query, result = (
+                    weights[row, head],
+                    row * queries.shape[1] + head * size,
+                    row * width + head * size,
+                )
+                key_at, value_at = stride - 2 * width + head * size, stride - width + head * size
+                if not of_out.size:
+                    for key in range(count):
+                        own[key] = scale * _dot(
+                            queries, query, memory, keys[group, key] * stride + key_at, size
+                        )
+                    softmax(own, count)
+                    for key in range(count):
+                        _add_scaled(
+                            out,
+                            result,
+                            own[key],
+                            memory,
+                            keys[group, key] * stride + value_at,
+                            size,
+                        )
+                    continue
+                mean_pull = np.float32(0)
+                for key in range(count):
+                    pulls[key] = _dot(
+                        of_out, result, memory, keys[group, key] * stride + value_at, size
+                    )
+                    mean_pull += own[key] * pulls[key]
+                for key in range(count):
+                    node, of_score = (
+                        keys[group, key] * stride,
+                        np.float32(scale * own[key] * (pulls[key] - mean_pull)),
+                    )
+                    _add_scaled(of_memory, node + value_at, own[key], of_out, result, size)
+                    _add_scaled(of_memory, node + key_at, of_score, queries, query, size)
+                    _add_scaled(of_queries, query, of_score, memory, node + key_at, size)
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, queries: Tensor, memory: Tensor | None, reach: Reach, leaf: Attention
+    ) -> Tensor:
+        """Without a memory, the keys and values follow the queries in their rows."""
+        own = queries.detach().contiguous().numpy()
+        layout = (
+            reach.keys,
+            reach.key_counts,
+            reach.query_starts,
+            reach.query_positions,
+            reach.causal,
+        )
+        most_keys = reach.keys.shape[1]
+        weights = np.empty((len(own), leaf.heads, most_keys + -most_keys % LANES), np.float32)
+        out = torch.zeros(len(own), leaf.heads * leaf.head_size)
+        other = own if memory is None else memory.detach().numpy()
+        context.arguments = (own, other, layout, leaf.scale, weights)
+        _attend(*context.arguments, out.numpy(), (np.empty((0, 0), np.float32),) * 3)
+        return out
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
+        arguments, context.arguments = context.arguments, None
+        queries, memory = arguments[:2]
+        of_out, of_queries = gradient.contiguous().numpy(), torch.zeros(queries.shape)
+        of_memory = of_queries if memory is queries else torch.zeros(memory.shape)
+        _attend(*arguments, of_out, (of_out, of_queries.numpy(), of_memory.numpy()))
+        return of_queries, None if memory is queries else of_memory, None, None
+
+
+class PackedAttention(Attention):
+    """It leaves relative biases, and reports of the weights, to the plain module."""
+
+    def attend_self(
+        self,
+        projected: Tensor,
+        reach: Reach,
+        bias: Tensor | None,
+        memory: Tensor | None = None,
+        nodes: Indices | None = None,
+    ) -> Tensor:
+        if bias is None and memory is None:
+            return _Attend.apply(projected, None, reach, self)
+        return super().attend_self(projected, reach, bias, memory, nodes)
+
+    def forward(
+        self, queries: Tensor, memory: Tensor, reach: Reach, bias: Tensor | None = None
+    ) -> Tensor:
+        if bias is None and reach.attention is None:
+            return _Attend.apply(queries, memory, reach, self)
+        return super().forward(queries, memory, reach, bias)
+
+
+def use_packed_attention(model: nn.Module) -> None:
+    for module in [*model.modules()]:
+        if type(plain := getattr(module, "attention", None)) is Attention:
+            module.attention = PackedAttention(plain.heads, plain.head_size, plain.scale)

@@ -1,0 +1,1 @@
+"""Training and fine-tuning: corpus, batches, losses, oracles and the loop."""

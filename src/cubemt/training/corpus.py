@@ -1,0 +1,125 @@
+"""The training pairs as token ids on disk, read back in shuffled batches.
+
+A pair is stored as its two lengths and then its two sides. Pairs lie in blocks; an epoch
+shuffles the blocks, and batches the pairs of a window of them at a time.
+"""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from cubemt.errors import InputError
+from cubemt.models.layout import Indices
+from cubemt.text.tokenizer import Tokenizer
+from cubemt.training.pairs import Pair
+from cubemt.training.recipe import Data
+
+Example = tuple[Sequence[int] | Indices, Sequence[int] | Indices]  # with their special tokens
+TOKENS, BLOCKS = "tokens.bin", "blocks.npy"
+
+_BLOCK_PAIRS = 32
+_WINDOW_BLOCKS = 4096
+_RATIO_SLACK = 4  # tokens added to both sides, since very short pairs vary most
+
+
+def encode_pairs(
+    pairs: Iterable[Pair],
+    tokenizer: Tokenizer,
+    languages: Pair,
+    limits: Data,
+    skipped: Counter[str],
+    *,
+    teach: bool,
+) -> Iterator[tuple[Pair, Example]]:
+    """Yield the pairs that fit the model and, if they are to `teach` it, would do it good.
+    Count the others."""
+    frame = tokenizer.frame(*languages)
+    for pair in pairs:
+        source, target = tokenizer.source.encode(pair[0]), tokenizer.target.encode(pair[1])
+        shorter, longer = sorted((len(source), len(target)))
+        if not shorter:
+            skipped["empty"] += 1
+        elif longer > limits.max_length:
+            skipped["over-long"] += 1
+        elif teach and longer + _RATIO_SLACK > limits.max_ratio * (shorter + _RATIO_SLACK):
+            skipped["lopsided"] += 1
+        elif teach and tokenizer.target.unknown in target:  # the model would learn to write <unk>
+            skipped["outside the vocabulary"] += 1
+        else:
+            yield pair, (frame.around(source), [*frame.forced, *target, tokenizer.end])
+
+
+def write_corpus(examples: Iterable[Example], folder: Path) -> tuple[int, int]:
+    """Return the number of pairs and of target tokens written."""
+    starts, written, pairs, tokens = array("q"), 0, 0, 0
+    with (folder / TOKENS).open("wb") as file:
+        for source, target in examples:
+            if pairs % _BLOCK_PAIRS == 0:
+                starts.append(written)
+            written += file.write(array("i", (len(source), len(target), *source, *target)))
+            pairs, tokens = pairs + 1, tokens + len(target)
+    if not pairs:
+        raise InputError("no training pair is left; see max_length and max_ratio in the recipe")
+    np.save(folder / BLOCKS, [*starts, written])
+    return pairs, tokens
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where the next batch comes from."""
+
+    epoch: int = 0
+    window: int = 0
+    batch: int = 0
+
+
+class Corpus:
+    def __init__(self, folder: Path, batch_tokens: int, seed: int) -> None:
+        self.path, self.starts = folder / TOKENS, np.load(folder / BLOCKS)
+        self.batch_tokens, self.seed = batch_tokens, seed
+
+    def _read(self, blocks: Indices) -> list[Example]:
+        examples: list[Example] = []
+        with self.path.open("rb") as file:
+            for block in np.sort(blocks):
+                file.seek(self.starts[block])
+                numbers = np.frombuffer(
+                    file.read(self.starts[block + 1] - self.starts[block]), np.int32
+                )
+                at = 0
+                while at < len(numbers):
+                    middle = at + 2 + int(numbers[at])
+                    end = middle + int(numbers[at + 1])
+                    examples.append((numbers[at + 2 : middle], numbers[middle:end]))
+                    at = end
+        return examples
+
+    def _cut(self, examples: list[Example], random: np.random.Generator) -> list[Indices]:
+        """Group pairs of similar length into batches with even numbers of target tokens."""
+        sources, targets = np.array([(len(source), len(target)) for source, target in examples]).T
+        order = np.argsort(targets + sources / 4 + random.uniform(0, 2, len(examples)))
+        totals = np.cumsum(targets[order])
+        batches = -(-totals[-1] // self.batch_tokens)
+        parts = np.split(order, np.flatnonzero(np.diff((totals - 1) * batches // totals[-1])) + 1)
+        return [parts[index] for index in random.permutation(len(parts))]
+
+    def batches(self, start: Position) -> Iterator[tuple[list[Example], Position]]:
+        """Yield batches for ever, each with the position after it."""
+        for epoch in count(start.epoch):
+            blocks = np.random.default_rng([self.seed, epoch]).permutation(len(self.starts) - 1)
+            windows = np.array_split(blocks, -(-len(blocks) // _WINDOW_BLOCKS))
+            for window in range(start.window, len(windows)):
+                examples = self._read(windows[window])
+                cuts = self._cut(examples, np.random.default_rng([self.seed, epoch, window + 1]))
+                for batch in range(start.batch, len(cuts)):
+                    yield (
+                        [examples[index] for index in cuts[batch]],
+                        Position(epoch, window, batch + 1),
+                    )
+                start = Position()
+                del examples

@@ -1,0 +1,204 @@
+"""One update: share a batch out, take its gradient, and step the optimisers."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from cubemt.kernels.training.attention import use_packed_attention
+from cubemt.kernels.training.linear import int8_pass, use_int8_products
+from cubemt.models.layers import MASK_GENERATOR, Linear
+from cubemt.training.cluster import Cluster
+from cubemt.training.corpus import Example
+from cubemt.training.objective import Objective
+from cubemt.training.optimiser import Muon
+from cubemt.training.recipe import Recipe
+from cubemt.translator.threads import torch_threads
+
+_FEWEST_TOKENS_PER_LANE = 256
+Part = tuple[Sequence[Example], np.random.Generator, list[list[int]] | None]
+
+
+def fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+class Learner:
+    """On a CPU, each of several threads takes a part of the batch through the whole model. That
+    keeps the cores busier than sharing out each small operator does."""
+
+    def __init__(
+        self, objective: Objective, recipe: Recipe, cluster: Cluster, threads: int
+    ) -> None:
+        self.objective, self.recipe, self.cluster = objective, recipe, cluster
+        self.model, self.device = objective.model, cluster.device
+        self.parameters = dict(self.model.named_parameters())
+        self.products = use_int8_products(self.model) if recipe.run.precision == "int8" else []
+        if self.products:
+            use_packed_attention(self.model)
+        self.shared: nn.Module = objective
+        self.lanes = 1
+        if cluster.size > 1:
+            self.shared = DistributedDataParallel(objective, broadcast_buffers=False)
+        elif self.device.type == "cpu":
+            self.lanes = max(
+                1, min(threads, (recipe.optimiser.batch_tokens or 0) // _FEWEST_TOKENS_PER_LANE)
+            )
+        self.threads_per_lane = threads // self.lanes
+        self.pool = ThreadPoolExecutor(self.lanes)
+        self.optimisers = self._optimisers()
+
+    def _optimisers(self) -> list[torch.optim.Optimizer]:
+        settings = self.recipe.optimiser
+        decay = settings.weight_decay or 0.0
+        linears = [module.weight for module in self.model.modules() if isinstance(module, Linear)]
+        matrices = linears if settings.kind == "muon" else []
+        rest = [
+            weight
+            for weight in self.parameters.values()
+            if all(weight is not other for other in matrices)
+        ]
+        groups = [
+            {"params": [weight for weight in rest if weight.ndim > 1], "weight_decay": decay},
+            {"params": [weight for weight in rest if weight.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        ]
+        if matrices:
+            rough = self.recipe.run.precision != "float32" and fast_bfloat16(self.device)
+            optimisers.append(Muon(matrices, decay, torch.bfloat16 if rough else torch.float32))
+        return optimisers
+
+    def _in_lanes(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        def limited(item: Any) -> Any:
+            with torch_threads(self.threads_per_lane):
+                return function(item)
+
+        return [*(self.pool.map(limited, items) if self.lanes > 1 else map(function, items))]
+
+    @contextmanager
+    def _computing(self, random: np.random.Generator) -> Iterator[None]:
+        """Seed this thread's randomness, and set its precision."""
+        seed = int(random.integers(2**62))
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        with ExitStack() as stack:
+            stack.callback(
+                MASK_GENERATOR.reset, MASK_GENERATOR.set(torch.Generator().manual_seed(seed))
+            )
+            stack.enter_context(int8_pass(seed))
+            yield
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(
+            self.device.type, torch.bfloat16, self.recipe.run.precision == "bfloat16"
+        )
+
+    def _share(self, batch: Sequence[Example], step: int, gold: float) -> list[Part]:
+        """Cut this process's share of a batch into parts small enough to take at once."""
+        tokens = sum(len(source) + len(target) for source, target in batch) / 2
+        sharers = self.cluster.size * self.lanes
+        count = sharers * math.ceil(
+            tokens / self.cluster.size / self.recipe.optimiser.tokens_at_once
+        )
+        own = range(self.cluster.rank, count, self.cluster.size)
+        pairs = [
+            (batch[part::count], np.random.default_rng([self.recipe.run.seed, step, part, 1]))
+            for part in own
+        ]
+        if self.recipe.oracle.kind != "sentence" or gold >= 1:
+            return [(*pair, None) for pair in pairs]
+
+        def search(pair: tuple[Sequence[Example], np.random.Generator]) -> Part:
+            with self._autocast():
+                return (*pair, self.objective.search_oracles(*pair) if pair[0] else None)
+
+        self.model.eval()
+        parts = self._in_lanes(search, pairs)
+        self.model.train()
+        return parts
+
+    def compute_gradients(
+        self, batch: Sequence[Example], step: int, gold: float
+    ) -> tuple[float, float, int]:
+        """Set the gradients of the mean loss. Return this process's summed loss and NLL, and
+        the whole batch's count of predicted tokens."""
+        tokens = sum(len(target) - self.objective.forced for _, target in batch)
+        weights = [*self.parameters.values()]
+        self._in_lanes(lambda product: product.refresh(), self.products)
+        parts = self._share(batch, step, gold)
+
+        def learn(part: Part) -> tuple[Tensor, Sequence[Tensor]]:
+            examples, random, sentences = part
+            summing = isinstance(self.shared, DistributedDataParallel) and part is not parts[-1]
+            with self._computing(random), self.shared.no_sync() if summing else nullcontext():
+                with self._autocast():  # a part with no pairs still joins in the exchange
+                    loss, nll = self.shared(examples or batch[:1], gold, random, sentences)
+                sums = torch.stack([loss.detach(), nll]) * bool(examples)
+                mean = loss * (bool(examples) * self.cluster.size / tokens)
+                if self.lanes > 1:
+                    return sums, torch.autograd.grad(mean, weights)
+                mean.backward()
+                return sums, ()
+
+        self.model.zero_grad()
+        totals = torch.zeros(2, device=self.device)
+        for first in range(0, len(parts), self.lanes):
+            for sums, gradients in self._in_lanes(learn, parts[first : first + self.lanes]):
+                totals += sums
+                for weight, gradient in zip(weights, gradients, strict=False):  # in a fixed order
+                    weight.grad = (
+                        gradient.contiguous() if weight.grad is None else weight.grad.add_(gradient)
+                    )
+        loss, nll = totals.tolist()
+        return loss, nll, tokens
+
+    def update(self, rate: float) -> bool:
+        """Apply the gradients, unless they are not finite."""
+        norm = nn.utils.clip_grad_norm_(
+            self.parameters.values(), self.recipe.optimiser.clip, foreach=True
+        )
+        if not norm.isfinite():
+            return False
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate
+            optimiser.step()
+        return True
+
+    def state(self) -> dict[str, Tensor]:
+        """The weights and the optimisers' memory, by name."""
+        tensors: dict[str, Tensor] = {
+            f"weight/{name}": weight for name, weight in self.parameters.items()
+        }
+        for optimiser in self.optimisers:
+            for name, weight in self.parameters.items():
+                tensors |= {
+                    f"{kind}/{name}": value
+                    for kind, value in optimiser.state.get(weight, {}).items()
+                }
+        return tensors
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        owners = {
+            weight: optimiser
+            for optimiser in self.optimisers
+            for group in optimiser.param_groups
+            for weight in group["params"]
+        }
+        for key, value in tensors.items():
+            kind, name = key.split("/")
+            weight = self.parameters[name]
+            if kind == "weight":
+                weight.data.copy_(value)
+            else:
+                owners[weight].state[weight][kind] = value.to(self.device, copy=True)

@@ -1,0 +1,227 @@
+"""The training loop: updates, validations, checkpoints and the decision to stop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from cubemt.checkpoints import native
+from cubemt.errors import TrainingError
+from cubemt.training.corpus import Corpus, Position
+from cubemt.training.curves import plot_curves
+from cubemt.training.folder import RunFolder
+from cubemt.training.learner import Learner
+from cubemt.training.oracles import gold_share
+from cubemt.training.recipe import Optimiser
+from cubemt.training.report import Report
+from cubemt.training.validation import Quality, Validator
+
+_LOG_EVERY = 10  # steps
+_AVERAGE_EVERY = 4  # steps
+_AVERAGE_SPAN = 0.1  # of the steps so far
+_AVERAGE = "average/"
+
+
+@dataclass
+class Counters:
+    """All that a checkpoint holds besides tensors."""
+
+    step: int = 0
+    position: dict[str, int] = field(default_factory=dict)
+    seconds: float = 0.0  # summed over resumes
+    setup_seconds: float = 0.0  # before the first step
+    validation_seconds: float = 0.0  # of the quickest so far
+    validations: int = 0
+    stale: int = 0  # validations since BLEU or the loss last improved
+    lowest_loss: float | None = None
+    best: dict[str, Any] | None = None
+    unlogged: list[float] = field(default_factory=lambda: [0.0] * 4)  # loss, NLL, tokens, seconds
+    log_size: int = 0
+
+
+def learning_rate(settings: Optimiser, step: int, progress: float) -> float:
+    warmup = max(settings.warmup_steps or 0, 1)
+    decay = {
+        "linear": 1 - progress,
+        "inverse_sqrt": min(1, warmup / (step + 1)) ** 0.5,
+        "constant": 1,
+    }
+    return (settings.learning_rate or 0) * min(1, (step + 1) / warmup) * decay[settings.schedule]
+
+
+class Loop:
+    def __init__(
+        self,
+        learner: Learner,
+        corpus: Corpus,
+        validate: Validator,
+        folder: RunFolder,
+        report: Report,
+        started: float,
+    ) -> None:
+        self.learner, self.corpus, self.validate = learner, corpus, validate
+        self.folder, self.report = folder, report
+        self.recipe, self.cluster = learner.recipe, learner.cluster
+        self.counters = Counters()
+        self.average: dict[str, Tensor] = {}
+        if folder.checkpoint.exists():
+            self._restore()
+        else:
+            self.counters.setup_seconds = time.monotonic() - started
+        self.origin = started - self.counters.seconds  # when an unbroken run would have begun
+        self.cluster.on_leader(lambda: folder.rewind_log(self.counters.log_size))
+        self._agree_on_time(False)
+        self.saved_at = self.counters.seconds
+
+    def _restore(self) -> None:
+        self.counters = Counters(**native.read_facts(self.folder.checkpoint)["counters"])
+        tensors = load_file(self.folder.checkpoint)
+        for key in [key for key in tensors if key.startswith(_AVERAGE)]:
+            self.average[key.removeprefix(_AVERAGE)] = tensors.pop(key).to(
+                self.cluster.device, copy=True
+            )
+        self.learner.restore(tensors)
+        self.report.say(f"resuming {self.folder.path} from step {self.counters.step}")
+
+    def _diverged(self) -> TrainingError:
+        kept = (
+            "the last good checkpoint is kept"
+            if self.folder.checkpoint.exists()
+            else "no checkpoint was written"
+        )
+        return TrainingError(
+            f"the loss is not finite at step {self.counters.step + 1}; {kept}. Try a lower optimiser.learning_rate"
+        )
+
+    def _check_weights(self) -> None:
+        if not all(weight.sum().isfinite() for weight in self.learner.parameters.values()):
+            raise self._diverged()
+
+    def _save(self) -> None:
+        def write() -> None:
+            self.counters.log_size = self.folder.log_size()
+            averages = {_AVERAGE + name: weight for name, weight in self.average.items()}
+            facts = {"counters": asdict(self.counters)}
+            native.write_tensors(self.folder.checkpoint, self.learner.state() | averages, facts)
+
+        self._check_weights()
+        self.cluster.on_leader(write)
+        self.saved_at = self.counters.seconds
+
+    def _agree_on_time(self, stop: bool) -> bool:
+        """Take the first process's clock, and tell whether any process was told to stop."""
+        counters, leads = self.counters, self.cluster.leads
+        own = ((time.monotonic() - self.origin) * leads, counters.setup_seconds * leads, stop)
+        counters.seconds, counters.setup_seconds, stops = self.cluster.total(*own)
+        return stops > 0
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1. Only a budget in minutes lets the clock in."""
+        counters, run = self.counters, self.recipe.run
+        if not run.minutes:
+            return counters.step / (run.steps or 1)
+        closing = min(2.5 * counters.validation_seconds, 15 * run.minutes)
+        available = max(60 * run.minutes - closing - counters.setup_seconds, 1e-9)
+        return (
+            min(1, (counters.seconds - counters.setup_seconds) / available) if counters.step else 0
+        )
+
+    def _learn(self, batch: Any, position: Position) -> None:
+        counters, began = self.counters, time.monotonic()
+        gold = gold_share(self.recipe.oracle, self.progress, position.epoch, counters.step)
+        rate = learning_rate(self.recipe.optimiser, counters.step, self.progress)
+        loss, nll, tokens = self.learner.compute_gradients(batch, counters.step, gold)
+        loss, nll = self.cluster.total(loss, nll)
+        if not (math.isfinite(loss) and self.learner.update(rate)):
+            raise self._diverged()
+        counters.step, counters.position = counters.step + 1, asdict(position)
+        if counters.step % _AVERAGE_EVERY == 0:
+            share = min(1, _AVERAGE_EVERY / (_AVERAGE_SPAN * counters.step))
+            for name, weight in self.learner.parameters.items():
+                if name not in self.average:
+                    self.average[name] = weight.detach().clone()
+                self.average[name].lerp_(weight.detach(), share)
+
+        latest = (loss, nll, tokens, time.monotonic() - began)
+        counters.unlogged = [
+            so_far + new for so_far, new in zip(counters.unlogged, latest, strict=True)
+        ]
+        self.report.advance(self.progress, counters.step, nll / tokens)
+        if counters.step % _LOG_EVERY == 0 or self.progress >= 1:
+            (loss, nll, count, seconds), counters.unlogged = counters.unlogged, [0.0] * 4
+            means = {"loss": loss / count, "nll": nll / count, "tokens_per_second": count / seconds}
+            self._log(epoch=position.epoch + 1, **means, learning_rate=rate, gold_share=gold)
+
+    def _log(self, **facts: Any) -> None:
+        if self.cluster.leads:
+            self.folder.log(
+                step=self.counters.step, seconds=round(self.counters.seconds, 2), **facts
+            )
+
+    def _validate(self, averaged: bool) -> None:
+        """Measure the current or the averaged weights, and keep them if they are the best."""
+        counters = self.counters
+        weights = self.average if averaged else self.learner.parameters
+
+        def measure() -> tuple[Quality, dict[str, Any] | None, float]:
+            began = time.monotonic()
+            quality = self.validate(weights)
+            facts = {"averaged": averaged, **asdict(quality)}
+            best = counters.best
+            if best is None or quality.rank > (best["bleu"], best["chrf"], -best["dev_loss"]):
+                best = {"step": counters.step, **facts}
+                native.write_tensors(self.folder.weights, weights, best)
+            self._log(**facts)
+            plot_curves(self.folder.read_log(), self.folder.curves)
+            return quality, best, time.monotonic() - began
+
+        self._check_weights()
+        quality, best, seconds = self.cluster.on_leader(measure)
+        self.report.validated(counters.step, quality, averaged)
+        lower = counters.lowest_loss is None or quality.dev_loss < counters.lowest_loss
+        counters.stale = 0 if lower or best != counters.best else counters.stale + 1
+        counters.best, counters.lowest_loss = (
+            best,
+            quality.dev_loss if lower else counters.lowest_loss,
+        )
+        counters.validation_seconds = min(seconds, counters.validation_seconds or seconds)
+
+    def run(self, told_to_stop: Callable[[], bool]) -> dict[str, Any] | None:
+        """Train to the end and return the kept weights' facts, or stop early and return None."""
+        counters, run = self.counters, self.recipe.run
+        batches = self.corpus.batches(Position(**counters.position))
+        while self.progress < 1 and counters.stale < run.patience:
+            due = int(self.progress * (run.validations or 1) + 1e-9)
+            validating = due > counters.validations
+            if validating:
+                self._validate(averaged=False)
+                counters.validations = due
+            else:
+                self._learn(*next(batches))
+            stop = self._agree_on_time(told_to_stop())
+            if (
+                stop
+                or validating
+                or counters.seconds - self.saved_at >= 60 * run.checkpoint_minutes
+            ):
+                self._save()
+            if stop:
+                return None
+        if counters.stale >= run.patience:
+            self.report.say(f"stopping early: {counters.stale} validations brought no gain")
+        else:
+            self._save()
+            self._validate(averaged=False)
+        if self.average:
+            self._validate(averaged=True)
+        self._agree_on_time(False)
+        return {
+            "steps": counters.step,
+            "seconds": round(counters.seconds, 1),
+            "kept": counters.best,
+        }

@@ -1,0 +1,63 @@
+"""The loss of some pairs, with whichever oracle the recipe names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cubemt.models import Seq2Seq
+from cubemt.models.layout import on_device, pack
+from cubemt.text.tokenizer import Tokenizer
+from cubemt.training import oracles
+from cubemt.training.corpus import Example
+from cubemt.training.losses import token_losses
+from cubemt.training.recipe import Recipe
+
+
+class Objective(nn.Module):
+    def __init__(self, model: Seq2Seq, tokenizer: Tokenizer, forced: int, recipe: Recipe) -> None:
+        """`forced` counts the language tokens that begin each target, which are not predicted."""
+        super().__init__()
+        self.model, self.tokenizer, self.forced = model, tokenizer, forced
+        self.oracle, self.loss = recipe.oracle, recipe.loss
+
+    def search_oracles(
+        self, batch: Sequence[Example], random: np.random.Generator
+    ) -> list[list[int]]:
+        """Find the sentence oracles. The caller turns dropout off."""
+        output = oracles.NoisyOutput(self.model.output, self.oracle.noise, random)
+        found = oracles.oracle_candidates(
+            self.model, self.tokenizer, output, batch, self.forced, self.oracle.beam
+        )
+        return oracles.sentence_oracles(found, batch, self.forced)
+
+    def forward(
+        self,
+        batch: Sequence[Example],
+        gold: float,
+        random: np.random.Generator,
+        sentences: Sequence[Sequence[int]] | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Return the summed loss and NLL. Each input is the reference's with probability `gold`,
+        and otherwise the oracle sentence's or, without those, the word oracle's."""
+        model, device = self.model, self.model.device
+        source_ids, source = pack([source for source, _ in batch])
+        wanted, target = pack([target for _, target in batch])
+        replaced = (random.random(len(wanted)) >= gold) & (target.positions > self.forced)
+        input_ids = np.where(target.positions, np.roll(wanted, 1), self.tokenizer.start)
+        if sentences is not None:
+            input_ids = np.where(replaced, np.roll(pack(sentences)[0], 1), input_ids)
+        inputs, feedback = on_device(input_ids, device), None
+        if sentences is None and replaced.any():
+            output = oracles.NoisyOutput(model.output, self.oracle.noise, random)
+            feedback = oracles.word_oracle(output, inputs, replaced, self.tokenizer.end)
+
+        memories = model.encode(on_device(source_ids, device), source)
+        hidden = model.decode(inputs, target, memories, source, feedback)
+        if self.forced:
+            predicted = np.flatnonzero(target.positions >= self.forced)
+            hidden, wanted = hidden[on_device(predicted, device)], wanted[predicted]
+        settings = (self.loss.label_smoothing, self.loss.self_norm)
+        loss, nll = token_losses(model.output, hidden, on_device(wanted, device), *settings)
+        return loss.sum(), torch.sum(nll.detach())

@@ -1,0 +1,130 @@
+"""Oracle training: feeding the decoder its own words in place of some of the reference's."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cubemt.models import Seq2Seq
+from cubemt.models.base import Feedback
+from cubemt.models.layout import Indices, on_device
+from cubemt.models.output import Output, best_of, top_words
+from cubemt.search.loop import Search, search_all
+from cubemt.search.options import Request, SearchOptions
+from cubemt.text.tokenizer import Tokenizer
+from cubemt.training.corpus import Example
+from cubemt.training.recipe import Oracle
+
+_NOMINAL_MU = 12.0  # the paper's, whose curve the default schedule stretches over a run
+_ROWS_AT_ONCE = 256
+
+
+def decay(elapsed: float, mu: float) -> float:
+    """The paper's schedule: μ / (μ + exp(e / μ))."""
+    return mu / (mu + math.exp(min(elapsed / mu, 700)))
+
+
+def gold_share(oracle: Oracle, progress: float, epoch: int, step: int) -> float:
+    """The probability of feeding the reference's word, `progress` of the way through a run."""
+    if oracle.kind is None or progress < oracle.start:
+        return 1.0
+    if oracle.mu is not None:
+        elapsed = epoch if oracle.mu_unit == "epochs" else step
+        return decay(elapsed, oracle.mu) if elapsed else 1.0
+    # The same curve, scaled to start at 1 and timed to end at `final_gold`.
+    mu, first = _NOMINAL_MU, decay(0, _NOMINAL_MU)
+    last = mu * math.log(mu / (oracle.final_gold * first) - mu)
+    return decay(last * (progress - oracle.start) / (1 - oracle.start), mu) / first
+
+
+class NoisyOutput:
+    """An output layer with Gumbel noise on its logits, and some words ruled out.
+
+    Drawing noise for every logit would cost more than the logits do. So one long row is drawn,
+    and each row of logits takes a random window of it.
+    """
+
+    def __init__(self, output: Output, scale: float, random: np.random.Generator) -> None:
+        self.output, self.scale, self.random = output, scale, random
+        words = len(output.weight)
+        noise = (scale * random.gumbel(size=words + (1 << 16))).astype(np.float32)
+        self.windows = on_device(noise, output.weight.device).unfold(0, words, 1)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits = self.output(hidden).float()
+        if self.scale:
+            starts = self.random.integers(len(self.windows), size=len(hidden))
+            logits += self.windows.index_select(0, on_device(starts, hidden.device))
+        return logits
+
+    def best(
+        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
+    ) -> tuple[Tensor, Tensor]:
+        return best_of(self.logits(hidden), count, asked, normalise)
+
+
+def word_oracle(output: NoisyOutput, inputs: Tensor, replaced: np.ndarray, end: int) -> Feedback:
+    """Where `replaced`, feed the model's noisy best guess, which is never the end token."""
+
+    def choose(indices: Indices, hidden: Tensor) -> Tensor:
+        words = inputs[on_device(indices, inputs.device)]
+        for rows in on_device(np.flatnonzero(replaced[indices]), inputs.device).split(
+            _ROWS_AT_ONCE
+        ):
+            if len(rows):
+                logits = output.logits(hidden[rows])
+                logits[:, end] = -torch.inf
+                words[rows] = top_words(logits, 1)[1][:, 0]
+        return words
+
+    return choose
+
+
+def _grams(tokens: Sequence[int], order: int) -> Counter[tuple[int, ...]]:
+    return Counter(zip(*(tokens[shift:] for shift in range(order)), strict=False))
+
+
+def smoothed_bleu(candidates: Sequence[Sequence[int]], reference: Sequence[int]) -> list[float]:
+    """Four-gram BLEU of candidates as long as the reference, adding one to the counts of the
+    higher orders (Lin and Och, 2004)."""
+    products = [1.0] * len(candidates)
+    for order in range(1, 5):
+        wanted, extra = _grams(reference, order), order > 1
+        for index, candidate in enumerate(candidates):
+            matches = (_grams(candidate, order) & wanted).total()
+            products[index] *= (matches + extra) / max(
+                max(len(candidate) - order + 1, 0) + extra, 1
+            )
+    return [product**0.25 for product in products]
+
+
+def oracle_candidates(
+    model: Seq2Seq,
+    tokenizer: Tokenizer,
+    output: NoisyOutput,
+    batch: Sequence[Example],
+    forced: int,
+    beam: int,
+) -> list[list[list[int]]]:
+    """Beam-search each source, forced to the length of its reference."""
+    options = SearchOptions(method="beam", beam=beam)
+    search: Search[int] = Search(model, tokenizer.start, tokenizer.end, options, output)
+    requests = [
+        Request([*source], len(target), [*target[:forced]], exact=True) for source, target in batch
+    ]
+    return [[hypothesis.tokens for hypothesis in found] for found in search_all(search, requests)]
+
+
+def sentence_oracles(
+    candidates: list[list[list[int]]], batch: Sequence[Example], forced: int
+) -> list[list[int]]:
+    """Return each pair's candidate of highest BLEU, with the reference's special tokens."""
+    chosen = []
+    for options, (_, target) in zip(candidates, batch, strict=True):
+        tokens = [*map(int, target)]
+        best = options[int(np.argmax(smoothed_bleu(options, tokens[forced:-1])))]
+        chosen.append([*tokens[:forced], *best, tokens[-1]])
+    return chosen

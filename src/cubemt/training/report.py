@@ -1,0 +1,45 @@
+"""What a run tells its user, on stderr."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress
+
+from cubemt.training.validation import Quality
+
+
+class Report:
+    def __init__(self, quiet: bool) -> None:
+        self.console = Console(
+            stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+        hidden = quiet or not self.console.is_terminal
+        self.bar = Progress(
+            console=self.console,
+            disable=hidden,
+            refresh_per_second=2,
+            transient=True,
+            speed_estimate_period=300,
+        )
+        self.task = self.bar.add_task("Training", total=1)
+
+    @contextmanager
+    def showing_progress(self) -> Iterator[None]:
+        if self.bar.disable:
+            yield
+        else:
+            with self.bar:
+                yield
+
+    def say(self, message: str) -> None:
+        self.console.print(f"cubemt: {message}")
+
+    def advance(self, progress: float, step: int, nll: float) -> None:
+        self.bar.update(self.task, completed=progress, description=f"Step {step}, loss {nll:.2f}")
+
+    def validated(self, step: int, quality: Quality, averaged: bool) -> None:
+        self.say(
+            f"step {step}{', averaged' * averaged}: BLEU {quality.bleu:.2f}, chrF {quality.chrf:.2f}, "
+            f"loss {quality.dev_loss:.3f}, mean |log Z| {quality.mean_abs_log_z:.2f}"
+        )

@@ -1,0 +1,215 @@
+"""`cubemt.train`: start, resume or recognise a finished run."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from cubemt.checkpoints import native
+from cubemt.checkpoints.checkpoint import Checkpoint
+from cubemt.checkpoints.folder import read_json
+from cubemt.checkpoints.opening import open_checkpoint
+from cubemt.errors import InputError, TrainingInterrupted
+from cubemt.models import Seq2Seq, build_model
+from cubemt.models.base import initialise
+from cubemt.training.cluster import Cluster
+from cubemt.training.corpus import Corpus
+from cubemt.training.folder import RunFolder
+from cubemt.training.learner import Learner
+from cubemt.training.loop import Loop
+from cubemt.training.objective import Objective
+from cubemt.training.pairs import Parallel
+from cubemt.training.preparation import DEVELOPMENT, prepare
+from cubemt.training.recipe import Recipe, load_recipe
+from cubemt.training.report import Report
+from cubemt.training.validation import Validator
+from cubemt.translator.runtime import choose_threads
+from cubemt.translator.threads import torch_threads
+
+PathLike = str | os.PathLike[str]
+Files = PathLike | Sequence[PathLike] | None
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """Where the model is, and its greedy scores on the development set."""
+
+    folder: Path
+    steps: int
+    seconds: float
+    bleu: float
+    chrf: float
+    mean_abs_log_z: float
+
+
+def _paths(files: Files) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | os.PathLike) else [*map(Path, files or ())]
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """Turn Ctrl-C and SIGTERM into a note. A second Ctrl-C does not wait."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if received and number == signal.SIGINT and "WORLD_SIZE" not in os.environ:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, note))
+        yield received
+
+
+def _starting_model(described: Checkpoint, init: Checkpoint | None, seed: int) -> Seq2Seq:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = build_model(described.config)
+        initialise(model.relations if init else model)
+    if init:
+        for name, weight in model.named_parameters():
+            if init.config.relation.layers or not name.startswith("relations."):
+                weight.data = init.read(name, weight.shape)
+    return model
+
+
+def _build_loop(
+    folder: RunFolder,
+    init: Checkpoint | None,
+    cluster: Cluster,
+    threads: int,
+    report: Report,
+    started: float,
+) -> Loop:
+    recipe, described = (
+        Recipe.model_validate(folder.record()["recipe"]),
+        native.read_description(folder.path),
+    )
+    model = _starting_model(described, init, recipe.run.seed).to(cluster.device)
+    forced = len(described.tokenizer.frame(None, None).forced)
+    learner = Learner(
+        Objective(model, described.tokenizer, forced, recipe), recipe, cluster, threads
+    )
+    size = sum(weight.numel() for weight in model.parameters())
+    report.say(
+        f"{described.config.architecture}, {size:,} parameters, {recipe.run.precision} on {cluster.device.type}"
+    )
+    held_out = read_json(folder.data / DEVELOPMENT)
+    self_norm = recipe.loss.self_norm > 0
+    validate = Validator(
+        described, held_out["pairs"], held_out["examples"], cluster.device, threads, self_norm
+    )
+    corpus = Corpus(folder.data, recipe.optimiser.batch_tokens or 0, recipe.run.seed)
+    return Loop(learner, corpus, validate, folder, report, started)
+
+
+def train(
+    output: PathLike,
+    *,
+    source: str,
+    target: str,
+    source_file: Files,
+    target_file: Files = None,
+    dev_source_file: Files = None,
+    dev_target_file: Files = None,
+    arch: Literal["transformer", "rnnsearch"] | None = None,
+    init: PathLike | None = None,
+    relation_layers: int | None = None,
+    oracle: Literal["word", "sentence"] | None = None,
+    self_norm: float | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    config: Path | str | Mapping[str, Any] | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    encoding: str = "utf-8",
+    quiet: bool = False,
+) -> TrainingResult:
+    """Train a model from language `source` to `target`, in the folder `output`.
+
+    The same call resumes an unfinished run, and returns at once for a finished one. The
+    arguments are those of `cubemt train`; `config` is a recipe's path or its content.
+    """
+    started = time.monotonic()
+    overrides = {
+        "model.architecture": arch,
+        "relation.layers": relation_layers,
+        "oracle.kind": oracle,
+        "loss.self_norm": self_norm,
+        "run.minutes": minutes,
+        "run.steps": steps,
+        "run.seed": seed,
+    }
+    recipe, languages = load_recipe(config, overrides), (source, target)
+    if not (source and target and source_file) or (dev_target_file and not dev_source_file):
+        raise InputError(
+            "training needs two languages, a source file, and a source for each target file"
+        )
+    corpus = Parallel(_paths(source_file), _paths(target_file), languages, encoding)
+    development = (
+        Parallel(_paths(dev_source_file), _paths(dev_target_file), languages, encoding)
+        if dev_source_file
+        else None
+    )
+    folder = RunFolder(Path(output))
+    with ExitStack() as stack:
+        cluster = Cluster(device)
+        stack.callback(cluster.close)
+        report = Report(quiet or not cluster.leads)
+        threads = choose_threads(threads, cluster.neighbours)
+        stack.enter_context(torch_threads(threads))
+
+        def open_folder() -> bool:
+            """Leave the folder ready to train in, and tell whether that is already done."""
+            command = {
+                "languages": [*languages],
+                "training data": corpus.fingerprint(),
+                "development data": development and development.fingerprint(),
+                "encoding": encoding.lower(),
+                "init": init
+                and (str(Path(init).resolve()) if Path(init).exists() else os.fspath(init)),
+                "recipe": recipe.model_dump(exclude_unset=True, exclude_none=True),
+            }
+            stack.enter_context(folder.claimed(command))
+            if "recipe" not in folder.record():
+                origin = open_checkpoint(init) if init else None
+                prepare(folder, recipe, corpus, development, origin, cluster.device, report.say)
+            elif "result" not in folder.record() and not folder.checkpoint.exists():
+                report.say(f"resuming {folder.path} from step 0")
+            return "result" in folder.record()
+
+        if cluster.on_leader(open_folder):
+            report.say(f"{folder.path} is already trained; nothing to do")
+        else:
+            origin = open_checkpoint(init) if init and not folder.checkpoint.exists() else None
+            loop = _build_loop(folder, origin, cluster, threads, report, started)
+            stack.callback(loop.learner.pool.shutdown)
+            with _noting_signals() as signals, report.showing_progress():
+                result = loop.run(lambda: bool(signals))
+                if result is None:
+                    report.say(f"stopped at step {loop.counters.step}; the same command resumes")
+                    raise TrainingInterrupted(signals[0] if signals else signal.SIGTERM)
+                cluster.on_leader(lambda: folder.finish(result))
+            report.say(
+                f"kept the weights of step {result['kept']['step']}, BLEU {result['kept']['bleu']:.2f}, in {folder.path}"
+            )
+        result = folder.record()["result"]
+    kept = result["kept"]
+    return TrainingResult(
+        folder.path,
+        result["steps"],
+        result["seconds"],
+        kept["bleu"],
+        kept["chrf"],
+        kept["mean_abs_log_z"],
+    )

@@ -1,0 +1,68 @@
+"""Measuring weights on the development set, through the engine that users will run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from cubemt.checkpoints.checkpoint import Checkpoint
+from cubemt.evaluation import evaluate
+from cubemt.models.layout import pack
+from cubemt.training.corpus import Example
+from cubemt.training.pairs import Pair
+from cubemt.translator.runtime import Runtime
+from cubemt.translator.scoring import token_scores
+from cubemt.translator.translator import Translator
+
+_PAIRS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Quality:
+    bleu: float
+    chrf: float
+    dev_loss: float  # NLL per token
+    mean_abs_log_z: float
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        return self.bleu, self.chrf, -self.dev_loss
+
+
+def _likelihood(runtime: Runtime, examples: Sequence[Example], forced: int) -> tuple[float, float]:
+    """Return the mean NLL and the mean |log Z| per token."""
+    batches = [examples[at : at + _PAIRS_AT_ONCE] for at in range(0, len(examples), _PAIRS_AT_ONCE)]
+
+    def measure(batch: Sequence[Example]) -> tuple[float, float, int]:
+        scores, logits = token_scores(runtime.model, runtime.tokenizer.start, batch, logits=True)
+        kept = pack([target for _, target in batch])[1].positions >= forced
+        return -scores[kept].sum(), abs(logits - scores)[kept].sum(), kept.sum()
+
+    nll, log_z, tokens = map(sum, zip(*runtime.map(measure, batches), strict=True))
+    return float(nll / tokens), float(log_z / tokens)
+
+
+@dataclass(frozen=True)
+class Validator:
+    described: Checkpoint  # without weights
+    pairs: Sequence[Pair]
+    examples: Sequence[Example]
+    device: torch.device
+    threads: int
+    self_norm: bool
+
+    def __call__(self, weights: Mapping[str, Tensor]) -> Quality:
+        tensors = {name: weight.detach().cpu for name, weight in weights.items()}
+        checkpoint = replace(self.described, tensors=tensors)  # type: ignore[arg-type]
+        translator = Translator(checkpoint, device=str(self.device), threads=self.threads)
+        sources, references = zip(*self.pairs, strict=True)
+        outputs = [
+            result.text for result in translator.stream(sources, search="beam", beam=1, raw=True)
+        ]
+        frame, runtime = translator.frame(), translator.runtime
+        (measures,) = evaluate([outputs], [references], frame.target)
+        if self.self_norm and runtime.engine is None:  # the threshold must hold at int8
+            runtime = Runtime.load(checkpoint, "int8", "cpu", self.threads)
+        likelihood = _likelihood(runtime, self.examples, len(frame.forced))
+        return Quality(measures["BLEU"].score, measures["chrF"].score, *likelihood)
