@@ -44,7 +44,9 @@ class Cubemt:
         from cubemt import Translator
 
         pair = {"source": setup.source, "target": setup.target}
-        self.translator = Translator(setup.model, precision=precision, threads=setup.threads, **pair)
+        self.translator = Translator(
+            setup.model, precision=precision, threads=setup.threads, **pair
+        )
 
     def translate(self, lines, raw=True, **options):
         import warnings
@@ -73,7 +75,9 @@ class CTranslate2:
             max_decoding_length=min(256, output_limit(max(map(len, encoded)))),
         )
         ids = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
-        return tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return tokenizer.batch_decode(
+            ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
 
 
 class Transformers:
@@ -99,7 +103,9 @@ class Transformers:
                 max_new_tokens=output_limit(inputs["input_ids"].shape[1]),
                 forced_bos_token_id=next(iter(self.setup.forced), None),
             )
-            texts = self.tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            texts = self.tokenizer.batch_decode(
+                ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
             outputs.update(zip(indices, texts, strict=True))
         return [outputs[index] for index in range(len(lines))]
 
@@ -150,8 +156,16 @@ def prepare(model: str, source: str, target: str, threads: int, scratch: Path) -
     if frame.before and not frame.forced:
         prompt = f"{prompt or f'>>{frame.target}<<'} "
     converted = scratch / "ctranslate2"
-    converter = [sys.executable, "-m", "ctranslate2.converters.transformers", "--quantization", "int8"]
-    subprocess.run([*converter, "--model", model, "--output_dir", converted], check=True, capture_output=True)
+    converter = [
+        sys.executable,
+        "-m",
+        "ctranslate2.converters.transformers",
+        "--quantization",
+        "int8",
+    ]
+    subprocess.run(
+        [*converter, "--model", model, "--output_dir", converted], check=True, capture_output=True
+    )
     return Setup(model, source, target, threads, str(converted), prompt, frame.source, frame.forced)
 
 

@@ -41,12 +41,8 @@ def _options(
     """Train, run and serve translation models."""
 
 
-def main() -> None:
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # clean up, as on Ctrl-C
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    gc.set_threshold(100_000)  # importing PyTorch and Numba makes many objects, and no garbage
+def run() -> None:
+    """Run the command, and turn the user's mistakes into one line each."""
     try:
         app(prog_name="cubemt")
     except CubemtError as error:
@@ -55,5 +51,13 @@ def main() -> None:
         sys.exit(
             f"cubemt: {error.filename}: {error.strerror}" if error.filename else f"cubemt: {error}"
         )
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # tidy up, as on Ctrl-C
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    gc.set_threshold(100_000)  # importing PyTorch and Numba makes many objects, and no garbage
+    try:
+        run()
     finally:
-        gc.freeze()  # and no time need go on collecting them at exit
+        gc.freeze()  # nor need any time go on collecting them at exit

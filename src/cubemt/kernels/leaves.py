@@ -78,7 +78,9 @@ class Int8Linear(Leaf):
         super().__init__(linear, engine)
         relu = linear.activation == "relu"
         balance = 0.0 if linear.norm is None else 0.5  # a norm applies the gains for nothing
-        self.matrix = Matrix(linear.weight, linear.bias, engine.arena, balance=balance, sparse=relu)
+        self.matrix = Matrix(
+            linear.weight, linear.bias, engine.arena.take, balance=balance, sparse=relu
+        )
         self.board = engine.board
         self.prologue = (rows.PROLOGUES[linear.activation], NO_FLOATS, 0.0)
         if linear.norm is not None:
@@ -149,7 +151,7 @@ class Int8Output(Leaf):
     def __init__(self, output: Output, engine: Engine) -> None:
         super().__init__(output, engine)
         self.matrix = Matrix(
-            *(output.weight, output.offsets(), engine.arena),
+            *(output.weight, output.offsets(), engine.arena.take),
             scale=output.scale,
             balance=1.0,
             multiple=words.BLOCK,

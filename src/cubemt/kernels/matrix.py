@@ -1,5 +1,7 @@
 """A weight matrix in int8, with one scale per output, laid out for this processor."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,10 +9,12 @@ from torch import Tensor
 from cubemt.kernels.product import Bytes
 from cubemt.kernels.rows import GAINS, gains_and_shifts, quantise_rows
 from cubemt.kernels.simd import LANES, Floats
-from cubemt.kernels.target import PORTABLE
+from cubemt.kernels.target import PORTABLE, kernel
 from cubemt.kernels.tiles import PANEL, SPARSE_COLUMNS, ZERO_POINT, sparse_column_order
+from cubemt.models.layout import Indices
 
 NO_FLOATS = np.empty((0, 0), np.float32)
+_SPARSE_ORDER = np.array(sparse_column_order())
 _HUGE_PAGE = 1 << 21
 _EXACT_DEPTH = 1024  # 1,024 × 127² < 2²⁴, so float32 sums this many byte products exactly
 _PORTABLE_COLUMNS = 1024
@@ -28,13 +32,40 @@ class Arena:
     def __init__(self) -> None:
         self._free = np.empty(0, np.int8)
 
-    def copy(self, tensor: Tensor) -> Bytes:
-        size = tensor.numel()
+    def take(self, size: int) -> Bytes:
         if size > len(self._free):
             self._free = aligned(max(size, 8 * _HUGE_PAGE), _HUGE_PAGE)
         taken, self._free = self._free[:size], self._free[size + -size % 64 :]
-        torch.from_numpy(taken).view(tensor.dtype).view(tensor.shape).copy_(tensor)
         return taken
+
+
+@kernel
+def _pack(stored: Bytes, panels: Bytes, columns: Floats, sparse: Bytes, order: Indices) -> None:
+    """Lay quantised rows out as dense panels and, unless `sparse` is empty, as sparse blocks."""
+    outputs, depth = stored.shape
+    fours, packed, corrections = (
+        stored.view(np.uint32),
+        panels.view(np.uint32),
+        columns.view(np.int32),
+    )
+    packed[outputs // PANEL * PANEL * depth // 4 :] = 0
+    for output in range(outputs):
+        panel, lane = output // PANEL, output % PANEL
+        summed = 0
+        for at in range(depth):
+            summed += np.int8(stored[output, at] ^ ZERO_POINT)
+        corrections[panel, 2, lane] = -ZERO_POINT * summed
+        for four in range(depth // 4):
+            packed[(panel * depth // 4 + four) * PANEL + lane] = (
+                fours[output, four] ^ ZERO_POINT * 0x01010101
+            )
+    for block in range(0, outputs if sparse.size else 0, SPARSE_COLUMNS):
+        for first in range(0, depth, LANES):
+            for place in range(SPARSE_COLUMNS):
+                for at in range(first, first + LANES):
+                    sparse[block * depth + at * SPARSE_COLUMNS + place] = (
+                        stored[block + order[place], at] ^ ZERO_POINT
+                    )
 
 
 class Matrix:
@@ -42,7 +73,7 @@ class Matrix:
         self,
         weight: Tensor,  # [outputs, inputs]
         bias: Tensor | None,
-        arena: Arena,
+        allocate: Callable[[int], Bytes] = aligned,
         *,
         scale: float = 1.0,
         balance: float = 0.0,  # see `input_gains`
@@ -56,29 +87,27 @@ class Matrix:
         # An input with large weights needs finer steps than the rest. Callers multiply their
         # inputs by these gains, each column's size to the power `balance`, and the weights are
         # divided by them.
-        sample = floats[:: -(-len(floats) // _BALANCE_SAMPLE)]
+        sample = floats[:: -(-len(floats) // _BALANCE_SAMPLE)] if balance else floats[:1]
         sizes = np.sqrt(np.einsum("ij,ij->j", sample, sample))
         self.input_gains = np.maximum(sizes / max(sizes.max(), 1e-30), 1e-3) ** balance
         stored, scales = quantise_rows(floats, GAINS, gains_and_shifts(1 / self.input_gains), 0.0)
         depth = stored.shape[1]
-        signed = torch.zeros(self.padded_outputs, depth, dtype=torch.int8)
-        np.add(stored, np.int8(-ZERO_POINT), out=signed.numpy()[: self.outputs])
 
         columns = np.zeros((3, self.padded_outputs), np.float32)
         columns[0, : self.outputs] = scales * scale
         columns[1, : self.outputs] = 0 if bias is None else bias.detach().numpy()
         columns[1, self.outputs :] = padding
-        self.sparse_weights = np.empty(0, np.int8)
         if PORTABLE:
-            self._signed, self._scales, self._biases = signed, *torch.from_numpy(columns[:2])
+            self._signed = torch.from_numpy(
+                np.pad(stored, [(0, self.padded_outputs - self.outputs), (0, 0)])
+            )
+            self._scales, self._biases = torch.from_numpy(columns[:2])
             return
-        columns[2].view(np.int32)[:] = -ZERO_POINT * signed.numpy().sum(1, dtype=np.int32)
+        sparse = sparse and self.outputs % SPARSE_COLUMNS == 0 and depth % (4 * LANES) == 0
         self.columns = np.ascontiguousarray(columns.reshape(3, -1, PANEL).transpose(1, 0, 2))
-        fours = signed.view(torch.int32).view(-1, PANEL, depth // 4).transpose(1, 2)
-        self.weights = arena.copy(fours.contiguous().view(torch.int8))
-        if sparse and self.outputs % SPARSE_COLUMNS == 0 and depth % (4 * LANES) == 0:
-            blocks = signed.view(-1, SPARSE_COLUMNS, depth)[:, sparse_column_order()]
-            self.sparse_weights = arena.copy(blocks.transpose(1, 2))
+        self.weights = allocate(self.padded_outputs * depth)
+        self.sparse_weights = allocate(stored.size * sparse)
+        _pack(stored, self.weights, self.columns, self.sparse_weights, _SPARSE_ORDER)
 
     def portable_product(self, quantised: Bytes, scales: Floats) -> Tensor:
         """The kernels' product, bit for bit, on operators that PyTorch has everywhere."""

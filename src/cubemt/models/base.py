@@ -2,18 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cubemt.models.config import ModelConfig
 from cubemt.models.layers import Embedding
-from cubemt.models.layout import Indices, Packing, Step
+from cubemt.models.layout import Packing, Step
 from cubemt.models.output import Output
 from cubemt.models.relation import RelationStack
 
-# Chooses the decoder's input at some token indices, given the hidden rows just before them.
-Feedback = Callable[[Indices, Tensor], Tensor]
+
+@dataclass(frozen=True)
+class Feedback:
+    """Which decoder inputs to replace, and how to choose them from the hidden rows before."""
+
+    replaced: NDArray[np.bool_]  # [tokens]; never a sentence's first
+    choose: Callable[[Tensor], Tensor]
 
 
 class Seq2Seq(nn.Module, ABC):

@@ -7,6 +7,7 @@ Parameters start empty, because loading a checkpoint would waste their initialis
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -49,8 +50,8 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     dropped = min(round(256 * rate), 255)
     words = torch.empty(-(-x.numel() // 8), dtype=torch.int64)
     words.random_(-(2**63), None, generator=MASK_GENERATOR.get())
-    kept = words.view(torch.uint8)[: x.numel()].view(x.shape) >= dropped
-    return x * kept.view(torch.uint8).to(x.dtype).mul_(256 / (256 - dropped))
+    mask = words.view(torch.uint8)[: x.numel()].view(x.shape).to(x.dtype).ge_(dropped)
+    return x * mask.mul_(256 / (256 - dropped))
 
 
 class Norm(nn.Module):
@@ -112,6 +113,21 @@ class Linear(nn.Module):
         return y if residual is None else residual + y
 
 
+class _Slots(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, weight: Tensor, tokens: Tensor, table: "Embedding") -> Tensor:
+        context.tokens, context.table = tokens, table
+        return weight.new_zeros(*tokens.shape, weight.shape[1])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        table, rows = context.table, gradient.flatten(0, -2) * context.table.scale
+        summed = torch.zeros_like(table.weight).index_add_(0, context.tokens.flatten(), rows)
+        if table.zero_word is not None:
+            summed[table.zero_word] = 0
+        return summed, None, None
+
+
 class Embedding(nn.Module):
     def __init__(self, words: int, width: int, scale: float, zero_word: int | None = None) -> None:
         super().__init__()
@@ -125,3 +141,8 @@ class Embedding(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return functional.embedding(tokens, self.weight, self.zero_word) * self.scale
+
+    def slots(self, tokens: Tensor) -> Tensor:
+        """Zeros that carry the gradient of embedding `tokens`, which may still be changed.
+        Adding them to embeddings taken without a gradient saves a backward pass per lookup."""
+        return _Slots.apply(self.weight, tokens, self)

@@ -73,35 +73,35 @@ class RNNSearch(Seq2Seq):
         state = select_rows(memories[1], on_device(source.starts[:-1], device))
         words = tokens[on_device(target.table.T, device)]  # [steps, sentences]
         cells = on_device(target.positions * sentences + target.owners, device)
-        if feedback is not None:  # each input may depend on the step before, already mixed
-            with torch.no_grad():
-                self._mix(words, target, state, opened, reach, feedback)
-        embedded = self._drop(self.target_embedding(words.flatten()))
-        states, contexts = [], []
-        for word in self.read_word.inputs(embedded).split(sentences):
-            state, context = self._advance(word, state, opened, reach)
-            states.append(state)
-            contexts.append(context)
+        states: list[Tensor] = []
+        contexts: list[Tensor] = []
+        if feedback is None:
+            embedded = self._drop(self.target_embedding(words.flatten()))
+            for word in self.read_word.inputs(embedded).split(sentences):
+                state, context = self._advance(word, state, opened, reach)
+                states.append(state)
+                contexts.append(context)
+        else:  # each input may depend on the step before, which is already mixed
+            inputs: list[Tensor] = []
+            replaced = feedback.replaced[target.table] & (
+                np.arange(target.longest) < target.lengths[:, None]
+            )
+            for position, slot in enumerate(self.target_embedding.slots(words)):
+                with torch.no_grad():
+                    if len(live := np.flatnonzero(replaced[:, position])):
+                        rows = on_device(live, device)
+                        hidden = self._read_out(state[rows], inputs[-1][rows], contexts[-1][rows])
+                        words[position, rows] = feedback.choose(hidden)
+                    chosen = self.target_embedding(words[position])
+                inputs.append(self._drop(chosen + slot))
+                state, context = self._advance(
+                    self.read_word.inputs(inputs[-1]), state, opened, reach
+                )
+                states.append(state)
+                contexts.append(context)
+            embedded = torch.cat(inputs)
         parts = (torch.cat(states), embedded, torch.cat(contexts))
         return self._read_out(*(select_rows(part, cells) for part in parts))
-
-    def _mix(
-        self,
-        words: Tensor,
-        target: Packing,
-        state: Tensor,
-        opened: tuple[Tensor, ...],
-        reach: Reach,
-        feedback: Feedback,
-    ) -> None:
-        """Overwrite `words`, step by step, with what `feedback` chooses."""
-        for position in range(1, target.longest):
-            embedded = self._drop(self.target_embedding(words[position - 1]))
-            state, context = self._advance(self.read_word.inputs(embedded), state, opened, reach)
-            live = np.flatnonzero(target.lengths > position)
-            rows = on_device(live, words.device)
-            hidden = self._read_out(state[rows], embedded[rows], context[rows])
-            words[position, rows] = feedback(target.starts[live] + position, hidden)
 
     def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
         return [like.new_empty(nodes, self.config.width)]

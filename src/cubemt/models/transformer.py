@@ -152,9 +152,8 @@ class Transformer(Seq2Seq):
         if feedback is not None:  # a first pass over the given inputs chooses those of a second
             with torch.no_grad():
                 hidden = self.decoder(self.target_embedding(tokens), own, memories, cross)
-                later = np.flatnonzero(target.positions)
-                at = on_device(later, tokens.device)
-                tokens = tokens.index_copy(0, at, feedback(later, hidden[at - 1]))
+                at = on_device(np.flatnonzero(feedback.replaced), tokens.device)
+                tokens = tokens.index_copy(0, at, feedback.choose(hidden[at - 1]))
         return self.decoder(self.target_embedding(tokens), own, memories, cross)
 
     def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:

@@ -1,6 +1,8 @@
 """One update: share a batch out, take its gradient, and step the optimisers."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -12,14 +14,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from cubemt.kernels.training.attention import use_packed_attention
-from cubemt.kernels.training.linear import int8_pass, use_int8_products
+from cubemt.kernels.training.linear import int8_matmul, int8_pass, use_int8_products
 from cubemt.models.layers import MASK_GENERATOR, Linear
 from cubemt.training.cluster import Cluster
 from cubemt.training.corpus import Example
 from cubemt.training.objective import Objective
 from cubemt.training.optimiser import Muon
 from cubemt.training.recipe import Recipe
-from cubemt.translator.threads import torch_threads
 
 _FEWEST_TOKENS_PER_LANE = 256
 Part = tuple[Sequence[Example], np.random.Generator, list[list[int]] | None]
@@ -29,6 +30,23 @@ def fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def _start_lane(threads: int) -> None:
+    torch.get_num_threads()  # a thread's first call would undo an earlier setting
+    torch.set_num_threads(threads)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc returning each step's activations to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for setting, size in (
+            (trim_threshold, 1 << 30),
+            (top_pad, 64 << 20),
+            (mmap_threshold, 32 << 20),
+        ):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 class Learner:
@@ -44,6 +62,8 @@ class Learner:
         self.products = use_int8_products(self.model) if recipe.run.precision == "int8" else []
         if self.products:
             use_packed_attention(self.model)
+        if self.device.type == "cpu":
+            _keep_freed_memory()
         self.shared: nn.Module = objective
         self.lanes = 1
         if cluster.size > 1:
@@ -52,8 +72,7 @@ class Learner:
             self.lanes = max(
                 1, min(threads, (recipe.optimiser.batch_tokens or 0) // _FEWEST_TOKENS_PER_LANE)
             )
-        self.threads_per_lane = threads // self.lanes
-        self.pool = ThreadPoolExecutor(self.lanes)
+        self.pool = ThreadPoolExecutor(self.lanes, "cubemt", _start_lane, (threads // self.lanes,))
         self.optimisers = self._optimisers()
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
@@ -74,16 +93,20 @@ class Learner:
             torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
         ]
         if matrices:
-            rough = self.recipe.run.precision != "float32" and fast_bfloat16(self.device)
-            optimisers.append(Muon(matrices, decay, torch.bfloat16 if rough else torch.float32))
+            batches: dict[Any, list[nn.Parameter]] = {}
+            for matrix in sorted(matrices, key=lambda matrix: -matrix.numel()):
+                batches.setdefault(id(matrix) if matrix.is_cpu else matrix.shape, []).append(matrix)
+            optimisers.append(Muon([*batches.values()], decay, self._matmul, self._in_lanes))
         return optimisers
 
-    def _in_lanes(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        def limited(item: Any) -> Any:
-            with torch_threads(self.threads_per_lane):
-                return function(item)
+    def _matmul(self, left: Tensor, right: Tensor) -> Tensor:
+        if self.products:
+            return int8_matmul(left, right)
+        with self._autocast():
+            return (left @ right).float()
 
-        return [*(self.pool.map(limited, items) if self.lanes > 1 else map(function, items))]
+    def _in_lanes(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return [*(self.pool.map if self.lanes > 1 else map)(function, items)]
 
     @contextmanager
     def _computing(self, random: np.random.Generator) -> Iterator[None]:

@@ -1,12 +1,14 @@
 """The loss of some pairs, with whichever oracle the recipe names."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cubemt.models import Seq2Seq
+from cubemt.models.base import Feedback
 from cubemt.models.layout import on_device, pack
 from cubemt.text.tokenizer import Tokenizer
 from cubemt.training import oracles
@@ -51,7 +53,7 @@ class Objective(nn.Module):
         inputs, feedback = on_device(input_ids, device), None
         if sentences is None and replaced.any():
             output = oracles.NoisyOutput(model.output, self.oracle.noise, random)
-            feedback = oracles.word_oracle(output, inputs, replaced, self.tokenizer.end)
+            feedback = Feedback(replaced, partial(oracles.word_oracle, output, self.tokenizer.end))
 
         memories = model.encode(on_device(source_ids, device), source)
         hidden = model.decode(inputs, target, memories, source, feedback)

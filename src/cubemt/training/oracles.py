@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from cubemt.models import Seq2Seq
-from cubemt.models.base import Feedback
 from cubemt.models.layout import Indices, on_device
 from cubemt.models.output import Output, best_of, top_words
 from cubemt.search.loop import Search, search_all
@@ -66,21 +65,14 @@ class NoisyOutput:
         return best_of(self.logits(hidden), count, asked, normalise)
 
 
-def word_oracle(output: NoisyOutput, inputs: Tensor, replaced: np.ndarray, end: int) -> Feedback:
-    """Where `replaced`, feed the model's noisy best guess, which is never the end token."""
-
-    def choose(indices: Indices, hidden: Tensor) -> Tensor:
-        words = inputs[on_device(indices, inputs.device)]
-        for rows in on_device(np.flatnonzero(replaced[indices]), inputs.device).split(
-            _ROWS_AT_ONCE
-        ):
-            if len(rows):
-                logits = output.logits(hidden[rows])
-                logits[:, end] = -torch.inf
-                words[rows] = top_words(logits, 1)[1][:, 0]
-        return words
-
-    return choose
+def word_oracle(output: NoisyOutput, end: int, hidden: Tensor) -> Tensor:
+    """Return each row's noisy best guess, which is never the end token."""
+    words = []
+    for rows in hidden.split(_ROWS_AT_ONCE):
+        logits = output.logits(rows)
+        logits[:, end] = -torch.inf
+        words.append(top_words(logits, 1)[1][:, 0])
+    return torch.cat(words)
 
 
 def _grams(tokens: Sequence[int], order: int) -> Counter[tuple[int, ...]]:

@@ -23,7 +23,7 @@ def _default(section: Section, **values: Any) -> None:
 
 
 def vocabulary_size(recipe: Recipe, tokens: int) -> int:
-    sizes = ((50_000, 2000), (200_000, 4000), (2_000_000, 6000), (20_000_000, 16_000))
+    sizes = ((50_000, 2048), (200_000, 4096), (2_000_000, 6144), (20_000_000, 16_000))
     return recipe.data.vocabulary or next((size for most, size in sizes if tokens < most), 32_000)
 
 

@@ -75,7 +75,7 @@ def train_vocabulary(sample: list[Pair], size: int, path: Path) -> None:
         sentence_iterator=iter(lines),
         model_writer=model,
         model_type="bpe",
-        vocab_size=max(size, 260 + needed * 3 // 2),
+        vocab_size=max(size, (260 + needed * 3 // 2 + 63) // 64 * 64) - 1,  # less the start token
         hard_vocab_limit=False,
         character_coverage=_COVERAGE if len(characters) > 500 else 1.0,
         byte_fallback=True,

@@ -17,7 +17,7 @@ from cubemt.kernels.training.products import (
     multiply_rows,
     pack_columns,
 )
-from cubemt.kernels.matrix import aligned
+from cubemt.kernels.matrix import Matrix, aligned
 from cubemt.kernels.simd import LANES, Floats
 from cubemt.kernels.tiles import PANEL, ZERO_POINT
 from cubemt.models.layers import Linear
@@ -37,19 +37,35 @@ class _Packed:
     def __init__(
         self, matrix: Tensor, dither: Floats = NO_DITHER, seed: int = 0, zero_point: int = 0
     ) -> None:
-        depth, self.width = matrix.shape
-        panels, depth = -(-self.width // PANEL), depth + -depth % LANES
-        self.bytes = aligned(panels * depth * PANEL).reshape(panels, depth // 4, PANEL, 4)
+        depth, self.outputs = matrix.shape
+        panels, depth = -(-self.outputs // PANEL), depth + -depth % LANES
+        self.weights = aligned(panels * depth * PANEL).reshape(panels, depth // 4, PANEL, 4)
         self.columns = np.zeros((panels, 3, PANEL), np.float32)
         self.totals = np.empty(panels * PANEL, np.float32)
         pack_columns(
-            _floats(matrix), dither, seed, zero_point, self.bytes, self.columns, self.totals
+            _floats(matrix), dither, seed, zero_point, self.weights, self.columns, self.totals
         )
 
-    def multiply(self, x: Tensor, dither: Floats = NO_DITHER, seed: int = 0) -> Tensor:
-        out = torch.empty(len(x), len(self.totals))
-        multiply_rows(_floats(x), dither, seed, self.bytes, self.columns, out.numpy())
-        return out if self.width == len(self.totals) else out[:, : self.width].contiguous()
+
+def _multiply(
+    x: Tensor, matrix: _Packed | Matrix, dither: Floats = NO_DITHER, seed: int = 0
+) -> Tensor:
+    out = torch.empty(len(x), len(matrix.columns) * PANEL)
+    multiply_rows(_floats(x), dither, seed, matrix.weights.ravel(), matrix.columns, out.numpy())
+    return out if matrix.outputs == out.shape[1] else out[:, : matrix.outputs].contiguous()
+
+
+def int8_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """[1, m, k] @ [1, k, n], to about 1%, without a gradient."""
+    packed = _Packed(right[0])
+    if left.is_contiguous():
+        return _multiply(left[0], packed)[None]
+    other = _Packed(left[0].T, zero_point=ZERO_POINT)
+    out = torch.empty(other.outputs, len(packed.totals))
+    multiply_columns(
+        other.weights, other.columns, packed.weights, packed.columns, False, out.numpy()
+    )
+    return out[None, :, : packed.outputs]
 
 
 @dataclass
@@ -101,13 +117,13 @@ class _WeightGradient:
             left, right = _Packed(gradient, DITHER, _PASS.get().next_seed(), ZERO_POINT), _Packed(x)
             add = self.sums is not None
             weight, bias = self.sums = self.sums or (
-                torch.empty(left.width, len(right.totals)),
-                torch.zeros(left.width),
+                torch.empty(left.outputs, len(right.totals)),
+                torch.zeros(left.outputs),
             )
             multiply_columns(
-                left.bytes, left.columns, right.bytes, right.columns, add, weight.numpy()
+                left.weights, left.columns, right.weights, right.columns, add, weight.numpy()
             )
-            bias += torch.from_numpy(left.totals[: left.width])
+            bias += torch.from_numpy(left.totals[: left.outputs])
 
 
 class _Weights(torch.autograd.Function):
@@ -138,14 +154,14 @@ class _Use(torch.autograd.Function):
     ) -> Tensor:
         context.save_for_backward(x)
         context.layer, context.summed = layer, summed
-        return layer.forwards.multiply(x)
+        return _multiply(x, layer.forwards)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         gradient = gradient.contiguous()
         context.summed.add(context.saved_tensors[0], gradient)
         return (
-            context.layer.backwards.multiply(gradient, DITHER, _PASS.get().next_seed()),
+            _multiply(gradient, context.layer.backwards, DITHER, _PASS.get().next_seed()),
             None,
             None,
             None,
@@ -160,16 +176,12 @@ class Int8Product:
 
     def refresh(self) -> None:
         layer = self.layer
-        self.forwards, self.backwards = _Packed(layer.weight.T), _Packed(layer.weight)
         bias = layer.offsets() if isinstance(layer, Output) else layer.bias
-        if bias is not None:
-            padded = np.zeros_like(self.forwards.totals)
-            padded[: len(bias)] = _floats(bias)
-            self.forwards.columns[:, 1] = padded.reshape(-1, PANEL)
+        self.forwards, self.backwards = Matrix(layer.weight, bias), _Packed(layer.weight)
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if not torch.is_grad_enabled():
-            return self.forwards.multiply(x)
+            return _multiply(x, self.forwards)
         gradients = _PASS.get().gradients
         if self not in gradients:
             summed = _WeightGradient()

@@ -1,0 +1,143 @@
+"""Small checkpoints of each Hugging Face family, with real tokeniser files and random weights."""
+
+import io
+import json
+
+import sentencepiece
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+
+SENTENCES = [
+    "The weather is fine today.",
+    "My brother reads a long book about the old harbour, and then he sleeps.",
+    "Where is the station?",
+    "We sold 42 tickets in one hour!",
+    "Rain.",
+    "Das Haus hinter der Kirche ist sehr alt und schön.",
+]
+# Each family's language pair, in cubemt's spelling.
+PAIRS = {
+    "marian": ("en", "de"),
+    "marian-separate": ("en", "de"),
+    "marian-tags": ("en", "fr"),
+    "m2m100": ("en", "de"),
+    "nllb": ("en", "de"),
+    "t5": ("en", "de"),
+    "t5-gated": ("en", "de"),
+}
+TAGS = [">>fra<<", ">>cmn_Hans<<", ">>cmn_Hant<<"]
+_BART = {
+    "d_model": 32,
+    "encoder_layers": 2,
+    "decoder_layers": 3,
+    "encoder_attention_heads": 4,
+    "decoder_attention_heads": 4,
+    "encoder_ffn_dim": 48,
+    "decoder_ffn_dim": 40,
+    "max_position_embeddings": 128,
+    "scale_embedding": True,
+}
+
+
+def _pieces(path, size, kind="unigram"):
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(SENTENCES * 5),
+        model_writer=model,
+        vocab_size=size,
+        model_type=kind,
+        hard_vocab_limit=False,
+        minloglevel=2,
+    )
+    path.write_bytes(model.getvalue())
+    processor = sentencepiece.SentencePieceProcessor(str(path))
+    return [processor.id_to_piece(index) for index in range(3, processor.get_piece_size())]
+
+
+def _write_ids(path, pieces):
+    path.write_text(json.dumps({piece: index for index, piece in enumerate(pieces)}))
+    return len(pieces)
+
+
+def _marian(name, folder):
+    source, target = _pieces(folder / "source.spm", 70), _pieces(folder / "target.spm", 90, "bpe")
+    separate = name == "marian-separate"
+    own = sorted({*source, *target}) + TAGS * (name == "marian-tags")
+    size = target_size = _write_ids(folder / "vocab.json", ["</s>", "<unk>", *own, "<pad>"])
+    if separate:
+        target_size = _write_ids(
+            folder / "target_vocab.json", ["</s>", "<unk>", *own[::-1], "<pad>"]
+        )
+    tokenizer = transformers.MarianTokenizer(
+        *(str(folder / file) for file in ("source.spm", "target.spm", "vocab.json")),
+        target_vocab_file=str(folder / "target_vocab.json") if separate else None,
+        separate_vocabs=separate,
+        source_lang="en",
+        target_lang="mul" if name == "marian-tags" else "de",
+    )
+    config = transformers.MarianConfig(
+        **_BART,
+        vocab_size=size,
+        decoder_vocab_size=target_size,
+        share_encoder_decoder_embeddings=not separate,
+        activation_function="gelu" if separate else "swish",
+        pad_token_id=size - 1,
+        decoder_start_token_id=size - 1,
+        eos_token_id=0,
+        forced_eos_token_id=None,
+    )
+    return tokenizer, transformers.MarianMTModel(config)
+
+
+def _m2m100(name, folder):
+    pieces = _pieces(folder / "sentencepiece.bpe.model", 110, "bpe")
+    specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    if name == "m2m100":
+        size = _write_ids(folder / "vocab.json", specials + sorted(pieces)) + 108
+        files = (str(folder / "vocab.json"), str(folder / "sentencepiece.bpe.model"))
+        tokenizer = transformers.M2M100Tokenizer(*files, src_lang="en")
+    else:
+        tokenizer = transformers.NllbTokenizer.from_pretrained(folder, src_lang="eng_Latn")
+        size = len(tokenizer) + 2
+    config = transformers.M2M100Config(**_BART, vocab_size=size)
+    return tokenizer, transformers.M2M100ForConditionalGeneration(config)
+
+
+def _t5(name, folder):
+    real = snapshot_download("google-t5/t5-small", allow_patterns=["*.json", "*.model"])
+    gated = name == "t5-gated"
+    config = transformers.T5Config(
+        d_model=24,
+        d_kv=10,
+        d_ff=40,
+        num_layers=2,
+        num_decoder_layers=1,
+        num_heads=3,
+        feed_forward_proj="gated-gelu" if gated else "relu",
+        tie_word_embeddings=not gated,
+        decoder_start_token_id=0,
+        task_specific_params={"translation_en_to_de": {"prefix": "translate English to German: "}},
+    )
+    model = transformers.T5ForConditionalGeneration(config)
+    if gated:
+        model.lm_head.weight = torch.nn.Parameter(torch.empty_like(model.lm_head.weight))
+    return transformers.AutoTokenizer.from_pretrained(real), model
+
+
+def build(name, folder):
+    folder.mkdir()
+    torch.manual_seed(0)
+    builder = _marian if "marian" in name else _t5 if "t5" in name else _m2m100
+    tokenizer, model = builder(name, folder)
+    with torch.no_grad():
+        for key, weight in model.named_parameters():
+            if "embed_positions" not in key:
+                gain = "norm" in key and key.endswith("weight")
+                weight.normal_(float(gain), 0.2 if weight.ndim == 1 else 0.25)
+        if "marian" in name:  # these end sentences, so that finishing is compared too
+            model.final_logits_bias.normal_(0, 0.5)[0, 0] = 2.5
+            model.generation_config.bad_words_ids = [[model.config.pad_token_id]]
+            model.generation_config.renormalize_logits = True
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)

@@ -1,0 +1,374 @@
+"""Whole runs on a small generated task: numbers' names, from one made-up language to another."""
+
+import errno
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import cubemt
+from cubemt import InputError, ModelError, TrainingError, Translator
+from cubemt.checkpoints import native
+from cubemt.checkpoints.opening import open_checkpoint
+from cubemt.errors import TrainingInterrupted
+from cubemt.training.learner import Learner
+from families import SENTENCES
+
+WORDS = dict(
+    zip(
+        "one two three four five six seven eight".split(),
+        "un du tri kvar kvin ses sep ok".split(),
+        strict=True,
+    )
+)
+SMALL = """
+[model]
+width = 48
+dropout = 0.05
+[optimiser]
+batch_tokens = 512
+learning_rate = 0.012
+[data]
+held_out = 40
+"""
+
+
+def made_up(count, seed):
+    chooser = random.Random(seed)
+    sentences = [chooser.sample([*WORDS], chooser.randint(2, 6)) for _ in range(count)]
+    return [" ".join(words) for words in sentences], [
+        " ".join(map(WORDS.get, words)) for words in sentences
+    ]
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("task")
+    for name, lines in zip(("en", "eo"), made_up(2000, 0), strict=True):
+        (folder / name).write_text("\n".join(lines) + "\n")
+    (folder / "small.toml").write_text(SMALL)
+    files = {
+        "source_file": folder / "en",
+        "target_file": folder / "eo",
+        "config": folder / "small.toml",
+    }
+    return {"source": "en", "target": "eo", **files}
+
+
+def command(task, output, *more):
+    files = [
+        "--source",
+        task["source_file"],
+        "--target",
+        task["target_file"],
+        "--config",
+        task["config"],
+    ]
+    return [*map(str, ["train", "--from", "en", "--to", "eo", *files, "-o", output, *more])]
+
+
+def with_recipe(task, **sections):
+    import tomllib
+
+    recipe = tomllib.loads(SMALL)
+    return task | {
+        "config": recipe | {name: recipe.get(name, {}) | keys for name, keys in sections.items()}
+    }
+
+
+def accuracy(model, **options):
+    sources, references = made_up(60, 1)
+    return sum(map(str.__eq__, Translator(model).translate(sources, **options), references)) / 60
+
+
+def assert_same_weights(one, other, **tolerance):
+    for file in ("model.safetensors", "checkpoint.safetensors"):
+        torch.testing.assert_close(
+            load_file(one / file), load_file(other / file), **tolerance or {"atol": 0, "rtol": 0}
+        )
+
+
+@pytest.fixture(scope="module")
+def trained(task, tmp_path_factory):
+    return cubemt.train(tmp_path_factory.mktemp("trained"), **task, steps=150)
+
+
+def test_a_transformer_learns_the_task_and_leaves_a_record(trained):
+    assert accuracy(trained.folder) > 0.9 and trained.bleu > 90
+    log = [json.loads(line) for line in (trained.folder / "metrics.jsonl").read_text().splitlines()]
+    losses = [entry["loss"] for entry in log if "loss" in entry]
+    assert len(losses) == 15 and losses[-1] < losses[0] / 2
+    assert max(entry["bleu"] for entry in log if "bleu" in entry) == trained.bleu
+    assert "<svg" in (trained.folder / "curves.svg").read_text()
+    assert not open_checkpoint(trained.folder).self_normalised
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"arch": "rnnsearch"},
+        {"arch": "rnnsearch", "relation_layers": 2, "oracle": "word", "self_norm": 0.5},
+        {"arch": "rnnsearch", "oracle": "sentence"},
+        {"relation_layers": 2, "oracle": "sentence"},
+        {"oracle": "word", "self_norm": 0.5},
+    ],
+    ids=str,
+)
+def test_each_method_learns_the_task(task, trained, tmp_path, method):
+    result = cubemt.train(tmp_path, **task, steps=200 if "self_norm" in method else 150, **method)
+    for search in ("cube", "beam", "ncp", "acp"):
+        assert accuracy(tmp_path, search=search) > 0.9
+    assert open_checkpoint(tmp_path).self_normalised == ("self_norm" in method)
+    if "self_norm" in method:
+        assert result.mean_abs_log_z < trained.mean_abs_log_z / 5
+    if "oracle" in method:
+        last = [
+            json.loads(line)
+            for line in (tmp_path / "metrics.jsonl").read_text().splitlines()
+            if "gold" in line
+        ][-1]
+        assert last["gold_share"] == pytest.approx(0.75, abs=0.02)
+
+
+def interrupt_at(monkeypatch, step, action):
+    compute = Learner.compute_gradients
+
+    def computing(self, batch, number, gold):
+        if number == step:
+            action(self)
+        return compute(self, batch, number, gold)
+
+    monkeypatch.setattr(Learner, "compute_gradients", computing)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [{"oracle": "sentence"}, {"arch": "rnnsearch", "oracle": "word", "relation_layers": 1}],
+    ids=str,
+)
+def test_signals_leave_a_run_that_ends_bit_identical(task, tmp_path, monkeypatch, capsys, method):
+    options = with_recipe(task, run={"validations": 3}) | method | {"steps": 30}
+    cubemt.train(tmp_path / "whole", **options)
+    for step, number in ((9, signal.SIGINT), (21, signal.SIGTERM)):
+        with monkeypatch.context() as patch, pytest.raises(TrainingInterrupted):
+            interrupt_at(patch, step, lambda _, number=number: os.kill(os.getpid(), number))
+            cubemt.train(tmp_path / "broken", **options)
+    cubemt.train(tmp_path / "broken", **options)
+    assert "from step 22" in capsys.readouterr().err
+    assert_same_weights(tmp_path / "whole", tmp_path / "broken")
+    logs = [
+        (tmp_path / name / "metrics.jsonl").read_text().splitlines() for name in ("whole", "broken")
+    ]
+    assert [json.loads(line).get("loss") for line in logs[0]] == [
+        json.loads(line).get("loss") for line in logs[1]
+    ]
+
+
+def test_a_killed_run_resumes_from_its_checkpoint(task, tmp_path, cli):
+    (tmp_path / "recipe.toml").write_text(SMALL + "[run]\ncheckpoint_minutes = 0.002\n")
+    arguments = command(
+        task | {"config": tmp_path / "recipe.toml"}, tmp_path / "killed", "--steps", 60
+    )
+    with subprocess.Popen([sys.executable, "-m", "cubemt", *arguments]) as process:
+        while process.poll() is None and not (tmp_path / "killed/checkpoint.safetensors").exists():
+            time.sleep(0.01)
+        assert "another process" in cli(*arguments)[2]
+        process.kill()
+    status, _, err = cli(*arguments)
+    assert status == 0 and "resuming" in err
+    cubemt.train(tmp_path / "whole", **task, steps=60)
+    assert_same_weights(tmp_path / "whole", tmp_path / "killed")
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(task, tmp_path, monkeypatch):
+    def fill_disk(tensors, path, metadata):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    options = with_recipe(task, run={"checkpoint_minutes": 1e-9}) | {"steps": 10}
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        interrupt_at(patch, 5, lambda _: patch.setattr(native, "save_file", fill_disk))
+        cubemt.train(tmp_path, **options)
+    assert native.read_facts(tmp_path / "checkpoint.safetensors")["counters"]["step"] == 5
+    assert not [*tmp_path.glob(".*partial")]
+    assert cubemt.train(tmp_path, **options).steps == 10
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(task, tmp_path, monkeypatch):
+    interrupt_at(monkeypatch, 7, lambda learner: learner.model.output.bias.data.fill_(torch.nan))
+    with pytest.raises(TrainingError, match="not finite at step 8"):
+        cubemt.train(tmp_path, **with_recipe(task, run={"validations": 4}), steps=20)
+    assert all(
+        tensor.isfinite().all()
+        for tensor in load_file(tmp_path / "checkpoint.safetensors").values()
+    )
+    assert len(Translator(tmp_path).score(["one"], ["un"])) == 1
+
+
+def test_minutes_add_up_over_resumes(task, tmp_path, monkeypatch):
+    now = [0.0]
+    for module in ("loop", "run"):
+        monkeypatch.setattr(
+            f"cubemt.training.{module}.time", type("Clock", (), {"monotonic": lambda: now[0]})
+        )
+    update = Learner.update
+    monkeypatch.setattr(
+        Learner, "update", lambda *arguments: (now.insert(0, now[0] + 5), update(*arguments))[1]
+    )
+    with monkeypatch.context() as patch, pytest.raises(TrainingInterrupted):
+        interrupt_at(patch, 4, lambda _: os.kill(os.getpid(), signal.SIGTERM))
+        cubemt.train(tmp_path, **task, minutes=1)
+    now[0] += 9999
+    result = cubemt.train(tmp_path, **task, minutes=1)
+    assert (result.steps, result.seconds) == (12, 60)
+
+
+def test_a_run_without_gains_stops_early(task, tmp_path):
+    stuck = with_recipe(
+        task, optimiser={"learning_rate": 1e-30}, run={"validations": 20, "patience": 2}
+    )
+    assert cubemt.train(tmp_path, **stuck, steps=40).steps == 6
+
+
+def test_a_finished_run_is_never_touched(task, trained, cli, tmp_path):
+    def contents():
+        return {path.name: path.read_bytes() for path in trained.folder.iterdir()}
+
+    before = contents()
+    status, _, err = cli(*command(task, trained.folder, "--steps", 150))
+    assert status == 0 and "nothing to do" in err
+    status, _, err = cli(*command(task, trained.folder, "--steps", 151))
+    assert status == 1 and "different run.steps" in err
+    with pytest.raises(InputError, match="training data"):
+        cubemt.train(trained.folder, **task | {"target_file": task["source_file"]}, steps=150)
+    assert contents() == before
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not a training run"):
+        cubemt.train(tmp_path, **task, steps=1)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_init_continues_a_run_and_adds_relation_layers(task, trained, tmp_path):
+    plain = task | {"config": None, "init": trained.folder, "steps": 3}
+    cubemt.train(tmp_path / "more", **plain, relation_layers=1)
+    assert open_checkpoint(tmp_path / "more").config.relation.layers == 1
+    assert accuracy(tmp_path / "more") > 0.9
+    with pytest.raises(InputError, match="architecture cannot be changed"):
+        cubemt.train(tmp_path / "other", **plain, arch="rnnsearch")
+
+
+@pytest.mark.parametrize(
+    ("family", "oracle"),
+    [("marian-separate", "word"), ("nllb", "sentence"), ("m2m100", None), ("t5-gated", "word")],
+)
+def test_a_pretrained_model_is_fine_tuned_and_exported(tiny, tmp_path, family, oracle):
+    import transformers
+
+    (pairs := tmp_path / "pairs.tsv").write_text("".join(f"{text}\t{text}\n" for text in SENTENCES))
+    options = {
+        "source": "en",
+        "target": "de",
+        "source_file": pairs,
+        "dev_source_file": pairs,
+        "oracle": oracle,
+    }
+    config = {"optimiser": {"learning_rate": 0.01}}
+    cubemt.train(tmp_path / "tuned", **options, init=tiny(family), steps=8, config=config)
+    cubemt.export(tmp_path / "tuned", tmp_path / "exported")
+    before, after, exported = (
+        Translator(folder, source="en", target="de", precision="float32").score(
+            SENTENCES, SENTENCES
+        )
+        for folder in (tiny(family), tmp_path / "tuned", tmp_path / "exported")
+    )
+    assert sum(score.mean for score in after) > sum(score.mean for score in before) + 1
+    assert exported == after
+    assert Translator(tmp_path / "tuned").frame().target in ("de", "deu_Latn")
+    _, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        tmp_path / "exported", output_loading_info=True
+    )
+    assert not report["missing_keys"] and not report["unexpected_keys"]
+
+
+def test_transformers_and_ctranslate2_translate_an_export_as_cubemt_does(task, tmp_path, cli):
+    import ctranslate2
+    import transformers
+
+    cubemt.train(tmp_path / "run", **task, steps=25)  # half trained, so agreeing is not trivial
+    assert cli("export", "-m", tmp_path / "run", "-o", tmp_path / "hf")[0] == 0
+    sources = made_up(20, 2)[0]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "hf")
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "hf")
+    ctranslate2.converters.TransformersConverter(str(tmp_path / "hf")).convert(
+        str(tmp_path / "ct2")
+    )
+    pieces = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(sources)["input_ids"]]
+    for beam in (1, 4):
+        own = Translator(tmp_path / "run", precision="float32").translate(
+            sources, search="beam", beam=beam, raw=True
+        )
+        ids = model.generate(
+            **tokenizer(sources, return_tensors="pt", padding=True), num_beams=beam
+        )
+        assert tokenizer.batch_decode(ids, skip_special_tokens=True) == own
+        results = ctranslate2.Translator(str(tmp_path / "ct2")).translate_batch(
+            pieces, beam_size=beam
+        )
+        assert [
+            tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results
+        ] == own
+    with pytest.raises(ModelError, match="already exists"):
+        cubemt.export(tmp_path / "run", tmp_path / "hf")
+
+
+def test_a_model_without_a_counterpart_is_not_exported(task, tmp_path):
+    cubemt.train(tmp_path / "run", **task, arch="rnnsearch", steps=1)
+    with pytest.raises(ModelError, match="no counterpart"):
+        cubemt.export(tmp_path / "run", tmp_path / "hf")
+    assert not (tmp_path / "hf").exists()
+
+
+def test_two_processes_match_one(task, tmp_path):
+    exact = SMALL.replace("0.05", "0.0").replace(
+        "[data]", 'tokens_at_once = 200\n[run]\nprecision = "float32"\n[data]'
+    )
+    (tmp_path / "recipe.toml").write_text(exact)
+    task = task | {"config": tmp_path / "recipe.toml"}
+    cubemt.train(tmp_path / "one", **task, steps=6, threads=1)
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+    ]
+    loopback = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    arguments = command(task, tmp_path / "two", "--steps", 6)
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    subprocess.run(
+        [*launch, *loopback, "-m", "cubemt", *arguments], check=True, env=environment, timeout=300
+    )
+    one, two = (load_file(tmp_path / name / "checkpoint.safetensors") for name in ("one", "two"))
+    for key, weight in one.items():
+        if key.startswith("weight/") and not key.endswith(
+            "bias"
+        ):  # a key bias has only rounding to learn from
+            torch.testing.assert_close(two[key], weight, atol=2e-4, rtol=0)
+
+
+def test_a_newer_format_is_refused(trained, tmp_path):
+    import shutil
+
+    folder = shutil.copytree(trained.folder, tmp_path / "model")
+    (folder / "cubemt.json").write_text(
+        json.dumps(json.loads((folder / "cubemt.json").read_text()) | {"format": 99})
+    )
+    with pytest.raises(ModelError, match="format 99"):
+        Translator(folder)

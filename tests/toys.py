@@ -1,0 +1,75 @@
+"""Small random models of cubemt's own, and helpers for running them."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cubemt.checkpoints.checkpoint import Checkpoint
+from cubemt.kernels.leaves import Engine
+from cubemt.models import build_model
+from cubemt.models.base import initialise
+from cubemt.models.config import RelationConfig, RNNSearchConfig, TransformerConfig
+from cubemt.search.loop import Search, search_all
+from cubemt.search.options import Request, SearchOptions
+from cubemt.translator.scoring import token_scores
+
+WORDS, END, START = 21, 0, 20
+KINDS = ["transformer", "transformer+relations", "t5-like", "rnnsearch", "rnnsearch+relations"]
+
+
+def config_of(kind, **changes):
+    relation = RelationConfig(layers=2 * ("+" in kind), windows=(1, 3), channels=10, width=12)
+    shared = {
+        "source_vocabulary": WORDS,
+        "target_vocabulary": WORDS,
+        "width": 32,
+        "relation": relation,
+    }
+    shared |= {"banned_words": (START,), "output_bias": True}
+    if kind.startswith("rnnsearch"):
+        return RNNSearchConfig(**shared | changes)
+    shape = {"encoder_layers": 2, "decoder_layers": 2, "heads": 4, "head_size": 8}
+    shape |= {"encoder_feed_forward": 40, "decoder_feed_forward": 40, "pre_norm": False}
+    if kind == "t5-like":
+        shape |= {"pre_norm": True, "norm": "rms", "bias": False, "positions": "relative"}
+    return TransformerConfig(**shared | shape | changes)
+
+
+def fresh_model(kind, **changes):
+    torch.manual_seed(0)
+    model = build_model(config_of(kind, **changes))
+    initialise(model)
+    with torch.no_grad():  # away from the identity and the symmetries of the start
+        for weight in model.parameters():
+            weight += torch.randn_like(weight) * (0.1 if weight.ndim > 1 else 0.2)
+        model.output.bias[END] += 1.0
+    return model
+
+
+@cache
+def toy(kind, precision="float32"):
+    trained = fresh_model(kind)
+    tensors = {name: weight.detach for name, weight in trained.named_parameters()}
+    checkpoint = Checkpoint(Path("toy"), trained.config, None, tensors)
+    return checkpoint.load(Engine().convert) if precision == "int8" else checkpoint.load()
+
+
+def sequences(count, seed=0, longest=9):
+    random = np.random.default_rng(seed)
+    return [
+        [*random.integers(1, START, random.integers(1, longest)).tolist(), END]
+        for _ in range(count)
+    ]
+
+
+def run_search(model, sources, limit=10, **options):
+    search = Search(model, START, END, SearchOptions(**options))
+    return search_all(search, [Request(source, limit) for source in sources]), search.statistics
+
+
+def rescore(model, source, hypothesis):
+    """A hypothesis's log-probability, from one teacher-forced pass."""
+    target = hypothesis.tokens + [END] * hypothesis.complete
+    return token_scores(model, START, [(source, target)])[0].sum()
