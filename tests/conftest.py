@@ -1,6 +1,6 @@
+import families
 import pytest
 
-import families
 from cubemt import Translator
 
 T5_SMALL = "google-t5/t5-small"

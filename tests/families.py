@@ -98,7 +98,11 @@ def _m2m100(name, folder):
         files = (str(folder / "vocab.json"), str(folder / "sentencepiece.bpe.model"))
         tokenizer = transformers.M2M100Tokenizer(*files, src_lang="en")
     else:
-        tokenizer = transformers.NllbTokenizer.from_pretrained(folder, src_lang="eng_Latn")
+        tokenizer = transformers.NllbTokenizer.from_pretrained(
+            folder,
+            src_lang="eng_Latn",
+            extra_special_tokens=["deu_Latn", "eng_Latn", "zho_Hans", "zho_Hant"],
+        )
         size = len(tokenizer) + 2
     config = transformers.M2M100Config(**_BART, vocab_size=size)
     return tokenizer, transformers.M2M100ForConditionalGeneration(config)

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from conftest import T5_SMALL
+from families import PAIRS, SENTENCES
 from safetensors.torch import load_file, save_file
 
-from conftest import T5_SMALL
 from cubemt import InputError, ModelError, Translator
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.models.layout import pack
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
-from families import PAIRS, SENTENCES
 
 PROMPTS = {"marian-tags": ">>fra<< "} | dict.fromkeys(
     ["t5", "t5-gated", T5_SMALL], "translate English to German: "

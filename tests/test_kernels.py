@@ -10,6 +10,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from toys import config_of, run_search, sequences, toy
 
 from cubemt.kernels.leaves import Engine
 from cubemt.kernels.target import INSTRUCTIONS, available_instructions
@@ -18,7 +19,6 @@ from cubemt.models.base import initialise
 from cubemt.models.layers import ACTIVATIONS, Linear, Norm
 from cubemt.models.layout import Packing, Reach
 from cubemt.models.output import Output, top_words
-from toys import config_of, run_search, sequences, toy
 
 
 @pytest.fixture(autouse=True)
@@ -167,10 +167,11 @@ def test_every_instruction_set_gives_the_same_bits(instructions):
 
 @pytest.mark.parametrize("kind", ["transformer+relations", "rnnsearch"])
 def test_training_products_give_the_float_gradients(kind):
+    from test_training_methods import gradients, objective_of
+
     from cubemt.kernels.target import PORTABLE
     from cubemt.kernels.training.attention import use_packed_attention
     from cubemt.kernels.training.linear import int8_pass, use_int8_products
-    from test_training_methods import gradients, objective_of
 
     if PORTABLE:
         pytest.skip("training in int8 needs the native kernels")

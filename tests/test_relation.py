@@ -72,9 +72,7 @@ def test_a_new_stack_is_the_identity_and_can_leave_it():
 def test_pairs_are_neither_held_nor_stored_at_500_tokens():
     layer, largest, stored = layer_with((3,)), [], []
     layer.pairwise.register_forward_pre_hook(lambda _, inputs: largest.append(len(inputs[0])))
-    with torch.autograd.graph.saved_tensors_hooks(
-        lambda t: (stored.append(t.numel()), t)[1], lambda t: t
-    ):
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: (stored.append(t), t)[1], lambda t: t):
         layer(torch.randn(1000, 6), Packing([500, 500]))
     assert max(largest) <= relation.PAIRS_AT_ONCE + 500
-    assert sum(stored) < 500 * 500
+    assert sum({t.data_ptr(): t.numel() for t in stored}.values()) < 500 * 500

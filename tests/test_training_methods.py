@@ -8,6 +8,7 @@ import pytest
 import torch
 from sacrebleu.metrics import BLEU
 from torch.nn import functional
+from toys import END, START, fresh_model, sequences
 
 from cubemt.models.layout import pack
 from cubemt.training import oracles
@@ -15,7 +16,6 @@ from cubemt.training.losses import token_losses
 from cubemt.training.objective import Objective
 from cubemt.training.optimiser import orthogonalise
 from cubemt.training.recipe import Oracle, load_recipe
-from toys import END, START, fresh_model, sequences
 
 BATCH = [*zip(sequences(40), sequences(40, seed=1), strict=True)]
 TOKENIZER = SimpleNamespace(start=START, end=END)

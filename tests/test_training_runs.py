@@ -11,6 +11,7 @@ import time
 
 import pytest
 import torch
+from families import SENTENCES
 from safetensors.torch import load_file
 
 import cubemt
@@ -19,12 +20,11 @@ from cubemt.checkpoints import native
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import TrainingInterrupted
 from cubemt.training.learner import Learner
-from families import SENTENCES
 
 WORDS = dict(
     zip(
-        "one two three four five six seven eight".split(),
-        "un du tri kvar kvin ses sep ok".split(),
+        ["one", "two", "three", "four", "five", "six", "seven", "eight"],
+        ["un", "du", "tri", "kvar", "kvin", "ses", "sep", "ok"],
         strict=True,
     )
 )
@@ -122,7 +122,7 @@ def test_a_transformer_learns_the_task_and_leaves_a_record(trained):
     ids=str,
 )
 def test_each_method_learns_the_task(task, trained, tmp_path, method):
-    result = cubemt.train(tmp_path, **task, steps=200 if "self_norm" in method else 150, **method)
+    result = cubemt.train(tmp_path, **task, steps=250 if "arch" in method else 200, **method)
     for search in ("cube", "beam", "ncp", "acp"):
         assert accuracy(tmp_path, search=search) > 0.9
     assert open_checkpoint(tmp_path).self_normalised == ("self_norm" in method)
@@ -301,7 +301,7 @@ def test_transformers_and_ctranslate2_translate_an_export_as_cubemt_does(task, t
     import ctranslate2
     import transformers
 
-    cubemt.train(tmp_path / "run", **task, steps=25)  # half trained, so agreeing is not trivial
+    cubemt.train(tmp_path / "run", **task, steps=45)  # half trained, so agreeing is not trivial
     assert cli("export", "-m", tmp_path / "run", "-o", tmp_path / "hf")[0] == 0
     sources = made_up(20, 2)[0]
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "hf")
@@ -312,14 +312,17 @@ def test_transformers_and_ctranslate2_translate_an_export_as_cubemt_does(task, t
     pieces = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(sources)["input_ids"]]
     for beam in (1, 4):
         own = Translator(tmp_path / "run", precision="float32").translate(
-            sources, search="beam", beam=beam, raw=True
+            sources, search="beam", beam=beam, raw=True, max_length=20
         )
         ids = model.generate(
-            **tokenizer(sources, return_tensors="pt", padding=True), num_beams=beam
+            **tokenizer(sources, return_tensors="pt", padding=True),
+            num_beams=beam,
+            max_new_tokens=20,
+            forced_eos_token_id=None,
         )
         assert tokenizer.batch_decode(ids, skip_special_tokens=True) == own
         results = ctranslate2.Translator(str(tmp_path / "ct2")).translate_batch(
-            pieces, beam_size=beam
+            pieces, beam_size=beam, max_decoding_length=20, min_decoding_length=0
         )
         assert [
             tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results

@@ -44,7 +44,7 @@ def fresh_model(kind, **changes):
     with torch.no_grad():  # away from the identity and the symmetries of the start
         for weight in model.parameters():
             weight += torch.randn_like(weight) * (0.1 if weight.ndim > 1 else 0.2)
-        model.output.bias[END] += 1.0
+        model.output.bias[END] += 1.0 if "rnn" not in kind else -0.2
     return model
 
 
@@ -66,7 +66,9 @@ def sequences(count, seed=0, longest=9):
 
 def run_search(model, sources, limit=10, **options):
     search = Search(model, START, END, SearchOptions(**options))
-    return search_all(search, [Request(source, limit) for source in sources]), search.statistics
+    return search_all(
+        search, [Request(source, limit, align=True) for source in sources]
+    ), search.statistics
 
 
 def rescore(model, source, hypothesis):

@@ -7,6 +7,7 @@ from cubemt.errors import CubemtError, InputError, ModelError, TrainingError, Tr
 
 if TYPE_CHECKING:
     from cubemt.checkpoints.export import export
+    from cubemt.documents.formats import translate_document
     from cubemt.evaluation import evaluate
     from cubemt.training.run import train
     from cubemt.translator.results import Translation
@@ -24,6 +25,7 @@ __all__ = [
     "evaluate",
     "export",
     "train",
+    "translate_document",
 ]
 
 # These load on first use, so that `cubemt --help` does not wait for PyTorch.
@@ -33,6 +35,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "export": "checkpoints.export",
     "train": "training.run",
+    "translate_document": "documents.formats",
 }
 
 

@@ -11,6 +11,7 @@ import typer
 from cubemt import __version__
 from cubemt.cli.evaluate import evaluate
 from cubemt.cli.score import score
+from cubemt.cli.serve import serve
 from cubemt.cli.train import export, train
 from cubemt.cli.translate import translate
 from cubemt.errors import CubemtError
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (translate, score, train, evaluate, export):
+for command in (translate, score, train, evaluate, export, serve):
     app.command()(command)
 
 

@@ -28,7 +28,7 @@ from cubemt.kernels.simd import (
 )
 from cubemt.kernels.target import INSTRUCTIONS
 
-_INTEGERS = ir.VectorType(I32, LANES)
+INTEGERS = ir.VectorType(I32, LANES)
 _SUMS_IN_REGISTERS = 16 if INSTRUCTIONS == "avx512-vnni" else 4
 
 
@@ -59,10 +59,10 @@ def _pair_sums(builder: Any, first: Any, second: Any) -> Any:
     )
 
 
-def _head_products(code: Emitter, query: Any, key: Any, span: int) -> Any:
-    """Multiply one head's int16 query by its int8 key: 16 partial sums."""
+def int16_products(code: Emitter, query: Any, key: Any, span: int) -> Any:
+    """Multiply an int16 query by an int8 key: 16 partial sums."""
     builder, wide = code.builder, ir.VectorType(I32, 2 * LANES)
-    sums = _INTEGERS(None)
+    sums = INTEGERS(None)
     for at in range(0, span, 2 * LANES):
         left = code.load(ir.VectorType(I16, 2 * LANES), code.address(query, 2 * at))
         right = code.load(ir.VectorType(I8, 2 * LANES), code.address(key, at))
@@ -70,7 +70,7 @@ def _head_products(code: Emitter, query: Any, key: Any, span: int) -> Any:
             pairs = call(
                 builder,
                 "llvm.x86.avx512.pmaddw.d.512",
-                _INTEGERS,
+                INTEGERS,
                 left,
                 builder.sext(right, left.type),
             )
@@ -110,13 +110,13 @@ def key_products(_: Any, heads: Any, size: Any, query: Any, row: Any, first_head
         result = cgutils.alloca_once_value(builder, FLOATS(None))
         for first, count in _each_block(code, shape, first_head):
             level = [
-                _head_products(
+                int16_products(
                     code, code.address(query, 2 * head * span), code.address(row, head * span), span
                 )
                 for head in range(first, first + count)
             ]
             for _ in range(4):  # each round halves the lanes that a head takes
-                level += [_INTEGERS(None)] * (len(level) % 2)
+                level += [INTEGERS(None)] * (len(level) % 2)
                 level = [_pair_sums(builder, *level[at : at + 2]) for at in range(0, len(level), 2)]
             builder.store(builder.sitofp(level[0], FLOATS), result)
         return builder.load(result)

@@ -148,6 +148,8 @@ class Int8Attention(Leaf):
 
 
 class Int8Output(Leaf):
+    reads_source = False
+
     def __init__(self, output: Output, engine: Engine) -> None:
         super().__init__(output, engine)
         self.matrix = Matrix(

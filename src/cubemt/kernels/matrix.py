@@ -1,6 +1,7 @@
 """A weight matrix in int8, with one scale per output, laid out for this processor."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -97,6 +98,7 @@ class Matrix:
         columns[0, : self.outputs] = scales * scale
         columns[1, : self.outputs] = 0 if bias is None else bias.detach().numpy()
         columns[1, self.outputs :] = padding
+        self._plain_columns = columns[:2]
         if PORTABLE:
             self._signed = torch.from_numpy(
                 np.pad(stored, [(0, self.padded_outputs - self.outputs), (0, 0)])
@@ -108,6 +110,16 @@ class Matrix:
         self.weights = allocate(self.padded_outputs * depth)
         self.sparse_weights = allocate(stored.size * sparse)
         _pack(stored, self.weights, self.columns, self.sparse_weights, _SPARSE_ORDER)
+
+    @cached_property
+    def by_output(self) -> tuple[Bytes, Floats]:
+        """The weights as [outputs, depth], and [outputs, scale | bias]."""
+        if PORTABLE:
+            rows = self._signed.numpy()
+        else:
+            panels = self.weights.view(np.int32).reshape(len(self.columns), -1, PANEL)
+            rows = panels.transpose(0, 2, 1).reshape(self.padded_outputs, -1).view(np.int8)
+        return rows[: self.outputs], np.ascontiguousarray(self._plain_columns.T[: self.outputs])
 
     def portable_product(self, quantised: Bytes, scales: Floats) -> Tensor:
         """The kernels' product, bit for bit, on operators that PyTorch has everywhere."""

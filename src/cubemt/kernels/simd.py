@@ -182,6 +182,14 @@ def lanes_above(_: Any, a: Any, b: Any) -> Typed:
 
 
 @intrinsic
+def above(_: Any, a: Any, b: Any) -> Typed:
+    """1 in each lane in which a > b, and 0 in the others."""
+    return _lanewise(
+        lambda builder, *v: builder.uitofp(builder.fcmp_ordered(">", *v), FLOATS), a, b
+    )
+
+
+@intrinsic
 def _power_of_two(_: Any, whole: Any) -> Typed:
     def emit(builder: Any, value: Any) -> Any:
         integers = ir.VectorType(I32, LANES)

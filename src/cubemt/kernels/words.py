@@ -27,7 +27,7 @@ def new_tally(rows: int, count: int, asked: int) -> Tally:
 
 
 @routine
-def _insert(words: Indices, scores: Floats, row: int, word: int, score: float) -> None:
+def insert(words: Indices, scores: Floats, row: int, word: int, score: float) -> None:
     """Put a word in a row's sorted list if it belongs there. The lower id wins a tie."""
     at = words.shape[1] - 1
     if score > scores[row, at]:
@@ -60,7 +60,7 @@ def scan(
                     found = simd.lanes_above(load(logits, start + at), scores[row, count - 1])
                     while found:
                         column = block + at + trailing_zeros(found)
-                        _insert(words, scores, row, first + column, logits[row, column])
+                        insert(words, scores, row, first + column, logits[row, column])
                         found &= found - 1
             if normalise and top > best - _NEGLIGIBLE:
                 if top > best:

@@ -36,6 +36,7 @@ class Output(nn.Module):
     """Scores words. Scores are log-probabilities, or plain logits unless `normalise`."""
 
     bans: Tensor
+    reads_source = False
 
     def __init__(self, config: ModelConfig, table: nn.Parameter, scale: float = 1.0) -> None:
         super().__init__()

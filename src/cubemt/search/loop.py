@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -13,9 +13,11 @@ from torch import Tensor
 from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, Packing, on_device
+from cubemt.search.constraints import CANDIDATES, Guide
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
 from cubemt.search.picking import (
     ANY_WORD,
+    CONSTRAINED,
     NOT_THE_END,
     Grid,
     Picks,
@@ -35,13 +37,7 @@ _SENTENCE_OVERHEAD = 16  # tokens
 _ENCODER_PARTS = 24  # of the budget: the encoder takes one at a time, to stay in the cache
 
 # Columns of the table of slots.
-_POSITION, _LIMIT, _FORCED, _EXACT, _FINISHED, _CONTENT_START, _CONTENT_END = range(7)
-
-
-class Scorer(Protocol):
-    def best(
-        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
-    ) -> tuple[Tensor, Tensor]: ...
+_POSITION, _LIMIT, _FORCED, _EXACT, _FINISHED, _ALIGN, _CONTENT_START, _CONTENT_END = range(8)
 
 
 @dataclass
@@ -68,20 +64,14 @@ class _Live:
 class Search(Generic[Ticket]):
     """A running batch. Call `admit` while there is room, and `step` while it is not empty."""
 
-    def __init__(
-        self,
-        model: Seq2Seq,
-        start: int,
-        end: int,
-        options: SearchOptions,
-        scorer: Scorer | None = None,
-    ) -> None:
+    def __init__(self, model: Seq2Seq, start: int, end: int, options: SearchOptions) -> None:
         self.model, self.start, self.end, self.options = model, start, end, options
-        self.scorer: Scorer = scorer or model.output
+        self.scorer = options.scorer or model.output
+        self.guides: dict[int, Guide] = {}  # by slot, for sentences under constraints
         self.statistics = Statistics()
         self.pool = Pool(model)
         self.sentences: dict[int, _Sentence[Ticket]] = {}
-        self.table = np.zeros((0, 7), np.int64)
+        self.table = np.zeros((0, 8), np.int64)
         none = np.zeros(0, np.int64)
         self.live = _Live(none, none, none, np.zeros(0), np.zeros((0, 2, 0), np.int64))
         budget = _CPU_BUDGET if model.device.type == "cpu" else _GPU_BUDGET
@@ -114,7 +104,17 @@ class Search(Generic[Ticket]):
         for slot, (ticket, request) in zip(slots.tolist(), arrivals, strict=True):
             self.sentences[slot] = _Sentence(ticket, request)
             content = request.content or (0, len(request.source))
-            self.table[slot] = (0, request.limit, len(request.forced), request.exact, 0, *content)
+            self.table[slot] = (
+                0,
+                request.limit,
+                len(request.forced),
+                request.exact,
+                0,
+                request.align,
+                *content,
+            )
+            if request.constraints:
+                self.guides[slot] = Guide(request.constraints, self.end)
             self.room -= self.size_of(request)
         count = len(slots)
         history = np.zeros((count, *self.live.history.shape[1:]), np.int64)
@@ -132,13 +132,20 @@ class Search(Generic[Ticket]):
             leaders, groups = group_by_word(live.slots, live.words)
         parents, borrowed = self._representatives(leaders, groups)
         hidden, nodes, focus = self._advance(leaders, parents)
-        columns = min(options.beam + 1, self.model.config.target_vocabulary)
-        asked = np.full((len(leaders), 1), self.end)
-        best = self.scorer.best(hidden, columns, asked, options.normalise)
+        rules = self._rules(slots)
+        guided = {
+            slots[at]: range(*starts[at : at + 2]) for at in (rules == CONSTRAINED).nonzero()[0]
+        }
+        columns = min(
+            max(options.beam + 1, CANDIDATES * bool(guided)), self.model.config.target_vocabulary
+        )
+        best = self.scorer.best(hidden, columns, self._asked(leaders, guided), options.normalise)
         words, word_scores, focus = _to_host(*best, focus)
 
         grid = Grid(starts, live.scores, groups, words, word_scores)
-        picks = pick(grid, options, self.end, self._rules(slots), self.table[slots, _FINISHED])
+        picks = pick(grid, options, self.end, rules, self.table[slots, _FINISHED])
+        if guided:
+            picks = self._with_guided(picks, grid, guided)
         nodes, focus = nodes[groups], focus[groups]
         if options.method == "ncp":
             picks = self._rescore(picks, borrowed, nodes)
@@ -155,6 +162,39 @@ class Search(Generic[Ticket]):
         self.table[slots, _POSITION] += 1
         self.live = _Live(chosen, picks.words, nodes[picks.rows], picks.scores, history)
         return self._retire(slots)
+
+    def _asked(self, leaders: Indices, guided: dict[int, range]) -> Indices:
+        """The words to score whatever their rank: the end, and those that constraints want."""
+        wanted = [
+            (row, words)
+            for slot, rows in guided.items()
+            for row, words in zip(rows, self.guides[slot].wanted(), strict=True)
+        ]
+        asked = np.full(
+            (len(leaders), 1 + max((len(words) for _, words in wanted), default=0)), self.end
+        )
+        for row, words in wanted:
+            asked[row, 1 : 1 + len(words)] = words
+        if self.scorer.reads_source:
+            return np.hstack([asked, self.pool.source_tokens(self.live.slots[leaders])])
+        return asked
+
+    def _with_guided(self, picks: Picks, grid: Grid, guided: dict[int, range]) -> Picks:
+        rows, words, scores = picks.rows.tolist(), picks.words.tolist(), picks.scores.tolist()
+        for slot, own in guided.items():
+            sentence, position = self.sentences[slot], int(self.table[slot, _POSITION])
+            best = sentence.finished[0].score if sentence.finished else -np.inf
+            part = slice(own.start, own.stop)
+            histories = self.live.history[part, 0, len(sentence.request.forced) : position]
+            arrays = (grid.scores[part], grid.words[part], grid.word_scores[part], histories)
+            floor = best * (position + 1) ** self.options.length_penalty
+            for cell in self.guides[slot].pick(*(array.tolist() for array in arrays), floor=floor):
+                rows.append(own[cell.row])
+                words.append(cell.word)
+                scores.append(cell.score)
+        return Picks(
+            np.array(rows, np.int64), np.array(words, np.int64), np.array(scores), picks.merged
+        )
 
     def _representatives(self, leaders: Indices, groups: Indices) -> tuple[Indices, Indices]:
         """Return each group's state, and for each hypothesis whether that is not its own."""
@@ -180,7 +220,11 @@ class Search(Generic[Ticket]):
         slots = self.live.slots[rows]
         self.statistics.rows += len(rows)
         hidden, nodes, attention = self.pool.advance(
-            slots, self.live.words[rows], parents, self.table[slots, _POSITION], self.options.align
+            slots,
+            self.live.words[rows],
+            parents,
+            self.table[slots, _POSITION],
+            self.table[slots, _ALIGN].any(),
         )
         if attention is None:
             return hidden, nodes, None
@@ -196,6 +240,8 @@ class Search(Generic[Ticket]):
     def _rules(self, slots: Indices) -> Indices:
         position, limit, forced, exact = self.table[slots, :_FINISHED].T
         rules = np.where(exact, np.where(position + 1 < limit, NOT_THE_END, self.end), ANY_WORD)
+        if self.guides:
+            rules[np.isin(slots, [*self.guides])] = CONSTRAINED
         for index in (position < forced).nonzero()[0]:
             rules[index] = self.sentences[slots[index]].request.forced[position[index]]
         return rules
@@ -223,7 +269,8 @@ class Search(Generic[Ticket]):
         slot = live.slots[row]
         sentence, length = self.sentences[slot], int(self.table[slot, _POSITION])
         complete = bool(live.words[row] == self.end)
-        if not complete and shrinks(options) and any(h.complete for h in sentence.finished):
+        last_resort = shrinks(options) or slot in self.guides
+        if not complete and last_resort and any(h.complete for h in sentence.finished):
             return
         tokens, focus = live.history[
             row, :, len(sentence.request.forced) : length - complete
@@ -231,7 +278,7 @@ class Search(Generic[Ticket]):
         total = float(live.scores[row])
         score = total / length**options.length_penalty
         sentence.finished.append(
-            Hypothesis(tokens, total, length, score, complete, focus * options.align)
+            Hypothesis(tokens, total, length, score, complete, focus * sentence.request.align)
         )
         sentence.finished.sort(key=lambda hypothesis: -hypothesis.score)
         del sentence.finished[options.beam :]
@@ -246,7 +293,7 @@ class Search(Generic[Ticket]):
         going = ~(ended | at_limit)
         full = going & (table[live.slots, _FINISHED] >= options.beam)
         if full.any():
-            hopeful = set()
+            hopeful = {*self.guides}  # they prune for themselves
             for row in full.nonzero()[0] if not options.stops_early else ():
                 slot = live.slots[row]
                 score = live.scores[row] / float(table[slot, _POSITION]) ** options.length_penalty
@@ -259,12 +306,12 @@ class Search(Generic[Ticket]):
 
     def _release(self, slot: int) -> tuple[Ticket, list[Hypothesis]]:
         sentence = self.sentences.pop(slot)
-        if not sentence.finished:
+        if not (self.guides.pop(slot, None) or sentence.finished):
             raise ModelError("the model's scores are not finite")
         self.pool.release(slot)
         self.room += self.size_of(sentence.request)
         self.statistics.sentences += 1
-        self.statistics.tokens += sentence.finished[0].length
+        self.statistics.tokens += sum(best.length for best in sentence.finished[:1])
         return sentence.ticket, sentence.finished
 
 

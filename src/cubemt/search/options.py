@@ -3,15 +3,31 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, Protocol, get_args
 
 from cubemt.errors import InputError
+from cubemt.search.constraints import Constraints
+
+if TYPE_CHECKING:  # the command line reads this module's defaults before it needs PyTorch
+    from torch import Tensor
+
+    from cubemt.models.layout import Indices
 
 Method = Literal["cube", "beam", "ncp", "acp"]
 
 DEFAULT_BEAM = 4
 DEFAULT_MARGIN = 1.2
 WIDEST_BEAM = 256
+
+
+class Scorer(Protocol):
+    """What search needs of an output layer; see `Output.best`."""
+
+    reads_source: bool  # whether to ask about the source's own tokens as well
+
+    def best(
+        self, hidden: "Tensor", count: int, asked: "Indices", normalise: bool
+    ) -> "tuple[Tensor, Tensor]": ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +39,7 @@ class SearchOptions:
     stops_early: bool = True  # end once `beam` have finished, even if a live one ranks higher
     shrinks: bool = False  # a finished hypothesis keeps its place, as NCP's and ACP's always do
     normalise: bool = True  # false for a self-normalised model: logits serve as they are
-    align: bool = False
+    scorer: Scorer | None = None  # in place of the model's output layer
 
     def __post_init__(self) -> None:
         if self.method not in get_args(Method):
@@ -45,6 +61,8 @@ class Request:
     forced: Sequence[int] = ()  # the first tokens, which cost nothing
     exact: bool = False  # end exactly at the limit
     content: tuple[int, int] | None = None  # the source positions that tokens may align to
+    align: bool = False
+    constraints: Constraints | None = None  # for `beam` and `cube`; nothing may satisfy them
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from cubemt.models.layout import Indices
 from cubemt.search.options import SearchOptions
 
 Scores = NDArray[np.float64]
-ANY_WORD, NOT_THE_END = -1, -2  # a sentence's rule for one step, unless it is the word to force
+# A sentence's rule for one step, unless it is the word to force.
+ANY_WORD, NOT_THE_END, CONSTRAINED = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def _pick(
     width = words.shape[1]
     for sentence in range(len(rules)):
         rows, first, rule = range(starts[sentence], starts[sentence + 1]), count, rules[sentence]
+        if rule == CONSTRAINED:
+            continue
         if rule >= 0:
             for row in rows:
                 picked[0, count], picked[1, count] = row, rule

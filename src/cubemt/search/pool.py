@@ -75,6 +75,7 @@ class Pool:
         self.memories, self.states = Store(), Store()
         self.source_rows = np.zeros((0, 0), np.int64)  # [slots, longest source]
         self.source_lengths = np.zeros(0, np.int64)
+        self.tokens = np.zeros(0, np.int64)  # [memory rows]
         self.parents = np.zeros(0, np.int64)  # [nodes]
 
     def admit(self, slots: Indices, sources: Sequence[Sequence[int]]) -> None:
@@ -93,10 +94,21 @@ class Pool:
         self.source_lengths = enlarged(self.source_lengths, [slots.max() + 1])
         self.source_rows[slots, : packing.longest] = rows[packing.table]
         self.source_lengths[slots] = packing.lengths
+        self.tokens = enlarged(self.tokens, self.memories.owners.shape)
+        self.tokens[rows] = tokens
 
     def release(self, slot: int) -> None:
         self.memories.release(slot)
         self.states.release(slot)
+
+    def _keys(self, slots: Indices) -> Indices:
+        """[slots, longest source]: each source's memory rows, padded with its first."""
+        lengths = self.source_lengths[slots]
+        keys = self.source_rows[slots, : lengths.max()]
+        return np.where(np.arange(keys.shape[1]) < lengths[:, None], keys, keys[:, :1])
+
+    def source_tokens(self, slots: Indices) -> Indices:
+        return self.tokens[self._keys(slots)]
 
     def _new_nodes(self, slots: Indices, parents: Indices) -> Indices:
         like = self.memories.tensors[0]
@@ -125,9 +137,7 @@ class Pool:
 
         starts = runs(slots)
         sentences = slots[starts[:-1]]
-        lengths = self.source_lengths[sentences]
-        keys = self.source_rows[sentences, : lengths.max()]
-        keys = np.where(np.arange(keys.shape[1]) < lengths[:, None], keys, keys[:, :1])
+        keys, lengths = self._keys(sentences), self.source_lengths[sentences]
         attention = torch.zeros(len(nodes), keys.shape[1], device=self.device) if align else None
         source = Reach(keys, lengths, starts, positions, attention=attention)
 

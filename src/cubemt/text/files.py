@@ -22,6 +22,15 @@ _UNDECODABLE = "\udfff"
 codecs.register_error("cubemt.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
 
 
+def undecodable(name: str, line: int, encoding: str) -> InputError:
+    advice = "name the file's encoding with --encoding"
+    return InputError(f"{name}, line {line}: not valid {encoding}; {advice}")
+
+
+def unknown_encoding(encoding: str) -> InputError:
+    return InputError(f"--encoding: {encoding!r} is not a known text encoding")
+
+
 def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
     """Yield the lines of a file, a .gz file or (for None) stdin. Only LF and CRLF end a line."""
     name = "stdin" if path is None else str(path)
@@ -36,16 +45,13 @@ def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
                 if not (line := line.removeprefix("\ufeff") if number == 1 else line):
                     return
                 if _UNDECODABLE in line:
-                    raise InputError(
-                        f"{name}, line {number}: not valid {encoding}; "
-                        "name the file's encoding with --encoding"
-                    )
+                    raise undecodable(name, number, encoding)
                 line = line.removesuffix("\r\n").removesuffix("\n")
                 if len(line) > LONGEST_LINE:
                     raise InputError(f"{name}, line {number}: over {LONGEST_LINE:,} characters")
                 yield line
     except LookupError:
-        raise InputError(f"--encoding: {encoding!r} is not a known text encoding") from None
+        raise unknown_encoding(encoding) from None
     except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{name}: {error}") from None
 

@@ -30,22 +30,35 @@ def _fits(wanted: str, offered: str) -> bool:
     return not (script and known.script) or script == known.script
 
 
+def script_of(code: str) -> str | None:
+    language = _parse(code)
+    return language.script if language else None
+
+
+def _fitting(wanted: str, offered: Collection[str]) -> list[str]:
+    """The offered codes that match best: by spelling, as the same tag, or as the same language."""
+    spelling = wanted.strip("<>").replace("-", "_").lower()
+    return (
+        [code for code in offered if code.replace("-", "_").lower() == spelling]
+        or [code for code in offered if _parse(code) == _parse(spelling) is not None]
+        or [code for code in offered if _fits(spelling, code)]
+    )
+
+
+def best_language(wanted: str, offered: Collection[str]) -> str | None:
+    return next(iter(_fitting(wanted, offered)), None)
+
+
 def choose_language(wanted: str | None, offered: Collection[str], role: str) -> str:
     """Return the one offered code that `wanted` names. `role` is "source" or "target"."""
-    option = "--from" if role == "source" else "--to"
-    if wanted is None:
-        fitting = list(offered)
-        problem = f"name the {role} language with {option}"
-    else:
-        spelling = wanted.strip("<>").replace("-", "_").lower()
-        fitting = [code for code in offered if code.replace("-", "_").lower() == spelling]
-        fitting = fitting or [
-            code for code in offered if _parse(code) == _parse(spelling) is not None
-        ]
-        fitting = fitting or [code for code in offered if _fits(spelling, code)]
-        problem = f"several {role} languages fit {wanted!r}; give {option} one of them"
+    fitting = [*offered] if wanted is None else _fitting(wanted, offered)
     if len(fitting) == 1:
         return fitting[0]
-    if not fitting:
+    option = "--from" if role == "source" else "--to"
+    if wanted is None:
+        problem = f"name the {role} language with {option}"
+    elif fitting:
+        problem = f"several {role} languages fit {wanted!r}; give {option} one of them"
+    else:
         problem = f"this model has no {role} language {wanted!r}; it has"
     raise InputError(f"{problem}: {', '.join(sorted(fitting or offered))}")

@@ -1,20 +1,27 @@
 """Cutting text into the stretches that a model translates one at a time."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+import regex
 import sentencex
 
 from cubemt.text.vocabulary import Span
 
-# Text between line breaks, tabs and other control characters, which no model writes back.
-_FIELD = re.compile(r"[^\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+# What no model writes back: line breaks, tabs, other control characters and columns of spaces.
+_SEPARATOR = regex.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+| {3,}|\Z")
+_LIST_MARKERS = regex.compile(
+    r"(?:\s*+(?:(?:[-–—*+>#]++|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]|\d++(?:\.\d++)++\.|\[[ xX]\])\s|[•·‣◦▪●■□]))*+"
+)
+_ENCLOSING = regex.compile(r"[\"“”„«»()]")
+_MAY_END_INSIDE = regex.compile(r"[\p{Sentence_Terminal}…;].*\w")
+_INITIALS = regex.compile(r"(?r)(?:\b\p{L}\.){2}\s*\Z|\b\p{Lu}\.\s*\Z")
+_LETTER = regex.compile(r"\w")
 # Places to cut a run-on, best first. A cut falls at the end of a match.
 _CLAUSE_ENDS = [
-    re.compile(pattern)
+    regex.compile(pattern)
     for pattern in (
-        r"[.!?…]+[\"'”’»)]*\s+|[。！？]",
+        r"[.!?…]+[\"'”’»)]*\s+(?=\P{Ll})|[。！？]",
         r"[;:]\s+|[；：]|\s[-–—]+\s+",
         r",\s+|[，、،]",
         r"\s+",
@@ -29,30 +36,54 @@ def trimmed(text: str, start: int, end: int) -> Span:
     return start, start + len(part.strip())
 
 
+def _starts(text: str, language: str) -> Iterator[int]:
+    """Yield where sentences begin, after the first."""
+    if not _MAY_END_INSIDE.search(text):
+        return
+    # sentencex keeps a quotation whole, and models then drop all but its first sentence.
+    bare, start = _ENCLOSING.sub(" ", text), 0
+    for boundary in sentencex.get_sentence_boundaries(language, bare)[:-1]:
+        end = trimmed(bare, boundary["start_index"], boundary["end_index"])[1]
+        first, following = _LETTER.search(text, start), _LETTER.search(text, end)
+        if (
+            not (first and following)
+            or first.start() >= end
+            or _INITIALS.search(bare[max(start, end - 8) : end])
+        ):
+            continue
+        if following[0].islower() and not first[0].islower():  # "Why?" he asked.
+            continue
+        space = text.find(" ", end, following.start())
+        if space >= 0:
+            yield (start := space)
+        elif text[end - 1] > "\u2e80":  # CJK sentences have no space between them
+            yield (start := end + (text[end] in "”»)"))
+
+
 def sentences(text: str, language: str) -> Iterator[Span]:
-    """Yield each sentence's span. Only white space and control characters lie between them."""
-    for field in _FIELD.finditer(text):
-        start = field.start()
-        for boundary in sentencex.get_sentence_boundaries(language, field[0])[:-1]:
-            end = field.start() + boundary["end_index"]
-            if text[start:end].strip():
-                yield trimmed(text, start, end)
-                start = end
-        if text[start : field.end()].strip():
-            yield trimmed(text, start, field.end())
+    """Yield each sentence's span. Only white space, control characters and list markers lie
+    outside them."""
+    start = 0
+    for separator in _SEPARATOR.finditer(text):
+        start, end = _LIST_MARKERS.match(text, start, separator.start()).end(), separator.start()
+        cuts = [start, *(start + cut for cut in _starts(text[start:end], language)), end]
+        for first, last in zip(cuts, cuts[1:], strict=False):
+            if text[first:last].strip():
+                yield trimmed(text, first, last)
+        start = separator.end()
 
 
 def clauses(text: str, tokens: Sequence[Span], longest: int) -> list[Span]:
-    """Cut text, at the strongest breaks it has, into parts of at most `longest` tokens."""
+    """Cut text, at the strongest breaks it has, into parts of about `longest` tokens at most."""
     starts = [start for start, _ in tokens]
     parts, first, start = [], 0, 0
     while (left := len(starts) - first) > longest:
         size = -(-left // -(-left // longest))  # parts of even size
         earliest = starts[first + max(1, size // 3)]
-        latest = starts[first + min(longest, size + size // 3)]
+        latest = starts[min(first + min(longest, 2 * size - size // 3), len(starts) - 1)]
         cut = latest
         for pattern in _CLAUSE_ENDS:
-            if ends := [match.end() for match in pattern.finditer(text, earliest, latest)]:
+            if ends := [match.end() for match in pattern.finditer(text, earliest, latest + 1)]:
                 cut = min(ends, key=lambda end: abs(end - starts[first + size]))
                 break
         cut = max(cut, start + 1)

@@ -4,6 +4,7 @@ import codecs
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -35,6 +36,31 @@ class Vocabulary(ABC):
 
     def encode(self, text: str) -> list[int]:
         return self.locate(text)[0]
+
+    def knows(self, text: str) -> bool:
+        """Whether the text has tokens, none of them unknown or a bare byte."""
+        ids = self.encode(text)
+        return bool(ids) and not any(
+            index == self.unknown or _BYTE.fullmatch(self.pieces[index]) for index in ids
+        )
+
+    def spellings(self, text: str) -> list[tuple[int, ...]]:
+        """The text's tokens after a space and after a bracket, where the vocabulary has them."""
+        glued = [
+            index for index, (_, end) in zip(*self.locate(f"({text}"), strict=True) if end != 1
+        ]
+        found = dict.fromkeys(map(tuple, (self.encode(text), glued)))
+        return [
+            ids
+            for ids in found
+            if ids
+            and self.unknown not in ids
+            and "(" not in self.decode(ids[:1]).removeprefix(text[0])
+        ]
+
+    @cached_property
+    def with_digits(self) -> frozenset[int]:
+        return frozenset(index for index in self.pieces if re.search(rb"[0-9]", self.spell(index)))
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.decode_located(ids)[0]

@@ -46,6 +46,8 @@ class NoisyOutput:
     and each row of logits takes a random window of it.
     """
 
+    reads_source = False
+
     def __init__(self, output: Output, scale: float, random: np.random.Generator) -> None:
         self.output, self.scale, self.random = output, scale, random
         words = len(output.weight)
@@ -102,8 +104,8 @@ def oracle_candidates(
     beam: int,
 ) -> list[list[list[int]]]:
     """Beam-search each source, forced to the length of its reference."""
-    options = SearchOptions(method="beam", beam=beam)
-    search: Search[int] = Search(model, tokenizer.start, tokenizer.end, options, output)
+    options = SearchOptions(method="beam", beam=beam, scorer=output)
+    search: Search[int] = Search(model, tokenizer.start, tokenizer.end, options)
     requests = [
         Request([*source], len(target), [*target[:forced]], exact=True) for source, target in batch
     ]

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubemt.documents.formats import format_of, read_pairs
+from cubemt.documents.units import Source
 from cubemt.errors import InputError
 from cubemt.text.files import in_parallel, read_lines
 
@@ -55,7 +57,12 @@ class Parallel:
     def _raw(self, skipped: Counter[str]) -> Iterator[Sequence[str]]:
         for index, source in enumerate(self.sources):
             if not self.targets:
-                yield from self._table(source, skipped)
+                bilingual = Source(source, self.languages, self.encoding)
+                yield from (
+                    self._table(source, skipped)
+                    if format_of(source) == "text"
+                    else read_pairs(bilingual)
+                )
                 continue
             target = self.targets[index]
             names = (str(source), f"{target}{' again' * (source == target)}")

@@ -58,7 +58,10 @@ class Validator:
         translator = Translator(checkpoint, device=str(self.device), threads=self.threads)
         sources, references = zip(*self.pairs, strict=True)
         outputs = [
-            result.text for result in translator.stream(sources, search="beam", beam=1, raw=True)
+            result.text
+            for result in translator.stream(
+                sources, search="beam", beam=1, raw=True, full_softmax=True
+            )
         ]
         frame, runtime = translator.frame(), translator.runtime
         (measures,) = evaluate([outputs], [references], frame.target)

@@ -32,11 +32,15 @@ class Translation:
     tokens: int = 0  # that the model produced
 
 
-def join(parts: Sequence[tuple[Span, Translation]], gaps: Sequence[str]) -> Translation:
-    """Put translated parts between `gaps`, of which there is one more than there are parts.
+def join(source: str, parts: Sequence[tuple[Span, Translation]]) -> Translation:
+    """Replace parts of a text by their translations.
 
     The score is the parts' mean, by tokens. Alternative n takes each part's nth, where it has one.
     """
+    if len(parts) == 1 and parts[0][0] == (0, len(source)):
+        return parts[0][1]
+    edges = [0, *(edge for span, _ in parts for edge in span), len(source)]
+    gaps = [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     tokens = sum(part.tokens for _, part in parts)
 
     def variant(rank: int) -> Alternative:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cubemt.search.options import Hypothesis, Request, SearchOptions
+from cubemt.text.glossary import Glossary
 from cubemt.text.sentences import trimmed
 from cubemt.text.tokenizer import Frame, Tokenizer
 from cubemt.text.vocabulary import Span
@@ -23,6 +24,8 @@ class Job:
     raw: bool
     model_limit: int  # tokens on either side
     output_limit: int | None  # the caller's own
+    align: bool
+    glossary: Glossary | None
 
     @property
     def longest_source(self) -> int:
@@ -33,7 +36,7 @@ class Job:
         limit = self.output_limit or _OUTPUT_PER_INPUT * len(ids) + _OUTPUT_SLACK
         limit = min(limit + len(frame.forced), self.model_limit)
         content = (len(frame.before), len(frame.before) + len(ids))
-        return Request(frame.around(ids), limit, frame.forced, content=content)
+        return Request(frame.around(ids), limit, frame.forced, content=content, align=self.align)
 
     def read(self, text: str, spans: list[Span], hypothesis: Hypothesis) -> tuple[str, list[Link]]:
         """Return a hypothesis's text and, if it was aligned, each token's link to the source."""
@@ -43,10 +46,6 @@ class Job:
             for focus, span in zip(hypothesis.focus, own_spans, strict=False)
         ]
         return output, [link for link in links if link[0] < link[1] and link[2] < link[3]]
-
-
-def cut_off_warning(hypothesis: Hypothesis) -> str:
-    return f"the translation was cut off at its limit of {hypothesis.length} tokens"
 
 
 def translate_raw(text: str, job: Job) -> Task[Translation]:
@@ -70,7 +69,7 @@ def translate_raw(text: str, job: Job) -> Task[Translation]:
     if job.tokenizer.target.unknown in best.tokens:
         warnings.append("the model wrote <unk>, which was left out")
     if not best.complete:
-        warnings.append(cut_off_warning(best))
+        warnings.append(f"the translation was cut off at its limit of {best.length} tokens")
     if not output:
         warnings.append("the translation is empty")
     decode = job.tokenizer.target.decode

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import TypedDict, Unpack
 
@@ -11,10 +12,12 @@ from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
 from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method, SearchOptions, Statistics
 from cubemt.text.files import in_parallel
+from cubemt.text.glossary import Glossary
 from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Frame
 from cubemt.translator import streaming
-from cubemt.translator.passages import Passage, plan
+from cubemt.translator.calibration import WIDEST_SCREENED_BEAM, Screens
+from cubemt.translator.passages import Passage, gather, plan
 from cubemt.translator.results import Translation
 from cubemt.translator.runtime import Precision, Runtime
 from cubemt.translator.scheduler import Scheduler
@@ -36,6 +39,8 @@ class Options(TypedDict, total=False):
     max_length: int | None
     nbest: int
     raw: bool
+    full_softmax: bool
+    glossary: Glossary | Mapping[str, str] | str | os.PathLike[str] | None
 
 
 def _many(texts: Iterable[str]) -> Iterable[str]:
@@ -73,7 +78,7 @@ class Translator:
         self._search = SearchOptions(
             stops_early=checkpoint.stops_early, normalise=not checkpoint.self_normalised
         )
-        self._scheduler = Scheduler(self.runtime)
+        self._scheduler, self._screens = Scheduler(self.runtime), Screens(self.runtime)
 
     @property
     def statistics(self) -> Statistics:
@@ -96,6 +101,12 @@ class Translator:
     ) -> list[Translation]:
         """Translate each text, with its score, alternatives, alignment and warnings."""
         return self._translate(texts, self._job(options, align=True))
+
+    def submit(
+        self, texts: Iterable[str], *, align: bool = False, **options: Unpack[Options]
+    ) -> Future[list[Translation]]:
+        """Start translating, and return at once. Cancelling the future drops the work left."""
+        return gather(self._submit(_many(texts), self._job(options, align=align)))
 
     def stream(
         self, texts: Iterable[str], *, align: bool = False, **options: Unpack[Options]
@@ -138,22 +149,26 @@ class Translator:
             beam=options.get("beam", DEFAULT_BEAM),
             margin=options.get("margin", DEFAULT_MARGIN),
             length_penalty=options.get("length_penalty", 1.0),
-            align=align,
         )
         if nbest > 1:  # cube keeps too few alternatives
             method = "beam" if search.method == "cube" else search.method
             search = replace(search, method=method, beam=max(search.beam, nbest))
-        frame = self.frame(options.get("source"), options.get("target"))
-        limit = self.runtime.model.config.max_length
-        return Job(
-            self.runtime.tokenizer,
-            frame,
-            search,
-            nbest,
+        frame, raw = (
+            self.frame(options.get("source"), options.get("target")),
             options.get("raw", False),
-            limit,
-            max_length,
         )
+        screened = search.method in ("cube", "beam") and search.beam <= WIDEST_SCREENED_BEAM
+        if screened and not options.get("full_softmax"):
+            search = replace(search, scorer=self._screens.get(frame))
+        glossary = options.get("glossary")
+        if glossary is not None and raw:
+            raise InputError("a glossary does not apply to raw translation")
+        if isinstance(glossary, Mapping):
+            glossary = Glossary(glossary)
+        elif isinstance(glossary, str | os.PathLike):
+            glossary = Glossary.read(glossary, (frame.source, frame.target))
+        limits = (self.runtime.model.config.max_length, max_length)
+        return Job(self.runtime.tokenizer, frame, search, nbest, raw, *limits, align, glossary)
 
     def _submit(self, texts: Iterable[str], job: Job) -> list[Passage]:
         passages = [plan(text, job) for text in texts]
@@ -164,9 +179,8 @@ class Translator:
         return passages
 
     def _translate(self, texts: Iterable[str], job: Job) -> list[Translation]:
-        passages = self._submit(_many(texts), job)
+        pending = gather(self._submit(_many(texts), job))
         try:
-            return [passage.result() for passage in passages]
+            return pending.result()
         finally:
-            for passage in passages:
-                passage.cancel()
+            pending.cancel()

@@ -10,6 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cubemt.kernels.matrix import Matrix, aligned
+from cubemt.kernels.simd import LANES, Floats
+from cubemt.kernels.tiles import PANEL, ZERO_POINT
 from cubemt.kernels.training.products import (
     DITHER,
     NO_DITHER,
@@ -17,9 +20,6 @@ from cubemt.kernels.training.products import (
     multiply_rows,
     pack_columns,
 )
-from cubemt.kernels.matrix import Matrix, aligned
-from cubemt.kernels.simd import LANES, Floats
-from cubemt.kernels.tiles import PANEL, ZERO_POINT
 from cubemt.models.layers import Linear
 from cubemt.models.output import Output
 

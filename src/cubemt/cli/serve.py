@@ -1,0 +1,79 @@
+"""`cubemt serve`"""
+
+import signal
+import socket
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cubemt.cli import options
+from cubemt.cli.progress import say
+from cubemt.errors import InputError
+from cubemt.text.files import LONGEST_LINE
+
+
+def serve(
+    models: Annotated[
+        list[str] | None, Option("--model", "-m", help="Repeat for several models.")
+    ] = None,
+    source: options.From = None,
+    target: options.To = None,
+    host: Annotated[str, Option(help="0.0.0.0 opens the server to other machines.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 5000,
+    api_key: Annotated[
+        str | None, Option(envvar="CUBEMT_API_KEY", help="Require this key.")
+    ] = None,
+    max_characters: Annotated[
+        int, Option(min=1, max=LONGEST_LINE, help="In one request.")
+    ] = 100_000,
+    max_queue: Annotated[int, Option(min=1, help="Requests accepted and not yet answered.")] = 256,
+    glossary: Annotated[Path | None, Option(help="Terms to enforce in every request.")] = None,
+    precision: options.Precision = None,
+    device: options.Device = "cpu",
+    threads: options.Threads = None,
+) -> None:
+    """Serve a web page, and an API compatible with LibreTranslate's."""
+    try:
+        import uvicorn
+
+        from cubemt.server.app import create_app
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{error.name} is not installed; install cubemt's `server` extra"
+        ) from None
+    from cubemt.server.catalogue import Catalogue
+    from cubemt.text.glossary import Glossary
+    from cubemt.translator.translator import Translator
+
+    if api_key == "":
+        raise InputError("--api-key is empty")
+    settings = {
+        "source": source,
+        "target": target,
+        "precision": precision,
+        "device": device,
+        "threads": threads,
+    }
+    catalogue = Catalogue([Translator(model, **settings) for model in models or [None]])  # type: ignore[arg-type,list-item]
+    terms = Glossary.read(glossary, (source, target)) if glossary else None
+    app = create_app(
+        catalogue,
+        api_key=api_key,
+        character_limit=max_characters,
+        queue_limit=max_queue,
+        glossary=terms,
+    )
+    catalogue.warm_up()
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=2048) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # The access log is off because query strings can hold users' text.
+        server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning"))
+        for number in (
+            signal.SIGINT,
+            signal.SIGTERM,
+        ):  # uvicorn raises it again once it has drained
+            signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        say(f"serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        server.run([listener])

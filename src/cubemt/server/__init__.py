@@ -1,0 +1,1 @@
+"""An HTTP server that LibreTranslate clients can use."""

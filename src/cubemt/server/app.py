@@ -1,0 +1,245 @@
+"""The HTTP endpoints."""
+
+import asyncio
+import hmac
+import json
+import logging
+import re
+import traceback
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any, TypeVar
+
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, Response
+
+from cubemt.documents.formats import fill
+from cubemt.documents.html import read_fragment
+from cubemt.errors import InputError
+from cubemt.server.catalogue import Catalogue
+from cubemt.server.requests import count_field, read_fields, text_field, texts_field
+from cubemt.text.glossary import Glossary
+from cubemt.translator.results import Translation
+
+Result = TypeVar("Result")
+Fields = dict[str, Any]
+MOST_ALTERNATIVES = 10
+_QUICK = 2000  # characters that the event loop may prepare itself
+_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    headers = {"Retry-After": "1"} if status == 429 else None
+    return Response(
+        json.dumps(content, ensure_ascii=False).encode(errors="replace"),
+        status,
+        headers,
+        "application/json",
+    )
+
+
+async def _unless_abandoned(request: Request, work: Awaitable[Result]) -> Result:
+    """Wait for work, and cancel it if the client hangs up first."""
+
+    async def hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    task, watch = asyncio.ensure_future(work), asyncio.ensure_future(hung_up())
+    try:
+        await asyncio.wait([task, watch], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise ClientDisconnect
+        return task.result()
+    finally:
+        task.cancel()
+        watch.cancel()
+
+
+class Service:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        api_key: str | None,
+        character_limit: int,
+        queue_limit: int,
+        glossary: Glossary | None,
+    ) -> None:
+        self.catalogue, self.glossary = catalogue, glossary
+        self.api_key, self.character_limit, self.queue_limit = api_key, character_limit, queue_limit
+        self.accepted = 0
+
+    def _authorise(self, fields: Fields) -> None:
+        if self.api_key:
+            given = text_field(fields, "api_key").encode(errors="replace")
+            if not hmac.compare_digest(given, self.api_key.encode()):
+                raise HTTPException(403, "Invalid API key")
+
+    def endpoint(
+        self, handler: Callable[[Fields], Awaitable[Any]]
+    ) -> Callable[[Request], Awaitable[Response]]:
+        """Give a handler the limits, the key check and LibreTranslate's form of errors."""
+
+        async def respond(request: Request) -> Response:
+            try:
+                fields = await read_fields(request, self.character_limit)
+                self._authorise(fields)
+                if self.accepted >= self.queue_limit:
+                    raise HTTPException(
+                        429, f"The server already has {self.queue_limit} requests waiting"
+                    )
+                self.accepted += 1
+                try:
+                    return _json(await _unless_abandoned(request, handler(fields)))
+                finally:
+                    self.accepted -= 1
+            except InputError as error:
+                return _json({"error": str(error)}, 400)
+            except ClientDisconnect:
+                return Response(status_code=499)
+            except HTTPException:
+                raise
+            except Exception as error:  # its message might quote the user's text
+                place = "".join(traceback.format_tb(error.__traceback__))
+                logging.getLogger("cubemt").error("%s\n%s", type(error).__name__, place)
+                return _json({"error": "Cannot translate text"}, 500)
+
+        return respond
+
+    async def detect(self, fields: Fields) -> Any:
+        ranked = self.catalogue.detect("\n".join(texts_field(fields, self.character_limit)))
+        likely = [ranked[0], *(pair for pair in ranked[1:3] if pair[1] >= 0.05)]
+        return [{"confidence": round(100 * share, 1), "language": code} for code, share in likely]
+
+    async def _translations(
+        self, texts: list[str], source: str, target: str, **options: Any
+    ) -> list[Translation]:
+        if source == target:
+            return [Translation(text) for text in texts]
+        translator, by, to = self.catalogue.route(source, target)
+        options |= {"source": by, "target": to, "glossary": self.glossary}
+        if sum(map(len, texts)) + len(texts) <= _QUICK:
+            return await asyncio.wrap_future(translator.submit(texts, **options))
+        submitting = asyncio.ensure_future(asyncio.to_thread(translator.submit, texts, **options))
+        try:
+            return await asyncio.wrap_future(await asyncio.shield(submitting))
+        finally:  # a client may hang up while its texts are still being queued
+            submitting.add_done_callback(lambda done: done.exception() or done.result().cancel())
+
+    async def _translate_html(
+        self, texts: list[str], source: str, target: str
+    ) -> list[Translation]:
+        documents = await asyncio.to_thread(lambda: [*map(read_fragment, texts)])
+        units = iter(
+            await self._translations(
+                [unit.text for page in documents for unit in page.units], source, target
+            )
+        )
+        results = []
+        for page in documents:
+            warnings = [warning for _, warning in fill(page, [next(units) for _ in page.units])]
+            results.append(Translation(page.render().decode(), warnings=warnings))
+        return results
+
+    async def translate(self, fields: Fields) -> Any:
+        texts = texts_field(fields, self.character_limit)
+        source, target = (
+            text_field(fields, "source"),
+            self.catalogue.code(text_field(fields, "target")),
+        )
+        kind, align = (
+            text_field(fields, "format", "text").lower(),
+            fields.get("alignment") in (True, "true"),
+        )
+        alternatives = count_field(fields, "alternatives", MOST_ALTERNATIVES)
+        if kind not in ("text", "html"):
+            raise InputError(f"{kind[:40]} format is not supported")
+        columns: dict[str, list[Any]] = {}
+        if source.lower() == "auto":
+            sample = "\n".join(texts)
+            source, share = self.catalogue.detect_source(
+                re.sub(r"<[^<>]*>", " ", sample) if kind == "html" else sample, target
+            )
+            columns["detectedLanguage"] = [
+                {"confidence": round(100 * share, 1), "language": source}
+            ] * len(texts)
+        source = self.catalogue.code(source)
+        if kind == "html":
+            results = await self._translate_html(texts, source, target)
+        else:
+            results = await self._translations(
+                texts, source, target, nbest=alternatives + 1, align=align
+            )
+        columns["translatedText"] = [result.text for result in results]
+        if alternatives:
+            columns["alternatives"] = [
+                [other.text for other in result.alternatives] for result in results
+            ]
+        if align:
+            columns["alignment"] = [result.alignment for result in results]
+        if any(result.warnings for result in results):
+            columns["warnings"] = [result.warnings for result in results]
+        return (
+            columns
+            if isinstance(fields["q"], list)
+            else {name: column[0] for name, column in columns.items()}
+        )
+
+    def settings(self) -> Fields:
+        languages = {language["code"]: language for language in self.catalogue.languages()}
+        source = next(iter(self.catalogue.routes))
+        pair = {"source": source, "target": next(iter(self.catalogue.routes[source]))}
+        return {
+            "charLimit": self.character_limit,
+            "frontendTimeout": 300,
+            "apiKeys": bool(self.api_key),
+            "keyRequired": bool(self.api_key),
+            "suggestions": False,
+            "filesTranslation": False,
+            "supportedFilesFormat": [],
+            "language": {
+                side: {"code": code, "name": languages[code]["name"]} for side, code in pair.items()
+            },
+        }
+
+
+def create_app(
+    catalogue: Catalogue,
+    *,
+    api_key: str | None = None,
+    character_limit: int = 100_000,
+    queue_limit: int = 256,
+    glossary: Glossary | None = None,
+) -> FastAPI:
+    service = Service(catalogue, api_key, character_limit, queue_limit, glossary)
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(
+        CORSMiddleware, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"]
+    )
+
+    @app.exception_handler(HTTPException)
+    async def refuse(_: Request, error: HTTPException) -> Response:
+        return _json({"error": error.detail}, error.status_code)
+
+    def constant(path: str, make: Callable[[], Response], *methods: str) -> None:
+        async def respond(_: Request) -> Response:
+            return make()
+
+        app.add_route(path, respond, [*methods])
+
+    languages, settings = service.catalogue.languages(), service.settings()
+    page = files("cubemt.server").joinpath("page.html").read_bytes()
+    app.add_route("/translate", service.endpoint(service.translate), ["POST"])
+    app.add_route("/detect", service.endpoint(service.detect), ["POST"])
+    constant("/languages", lambda: _json(languages), "GET", "POST")
+    constant("/frontend/settings", lambda: _json(settings), "GET")
+    constant("/health", lambda: _json({"status": "ok"}), "GET")
+    constant("/", lambda: HTMLResponse(page, headers={"Content-Security-Policy": _POLICY}), "GET")
+    for path in ("/translate_file", "/suggest"):
+        constant(
+            path, lambda: _json({"error": "This feature is disabled on this server"}, 403), "POST"
+        )
+    return app

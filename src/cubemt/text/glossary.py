@@ -1,0 +1,97 @@
+"""Terms whose translations are fixed."""
+
+import csv
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import regex
+
+from cubemt.errors import InputError
+from cubemt.text.files import read_lines
+from cubemt.text.languages import short_code
+from cubemt.text.protected import UNSPACED
+from cubemt.text.vocabulary import Span
+
+_UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)
+_HEADINGS = {"source", "target", "term", "translation", "source term", "target term"}
+
+
+def _key(text: str) -> tuple[str, ...]:
+    return tuple(unit.casefold() for unit in _UNIT.findall(text))
+
+
+class Glossary:
+    """Terms match whole words in any letter case, the longest first. A term written in capitals
+    matches only in capitals, so that "US" leaves "us" alone."""
+
+    def __init__(self, terms: Mapping[str, str]) -> None:
+        self._terms: dict[tuple[str, ...], dict[str, str]] = {}
+        for term, translation in terms.items():
+            if not (term.strip() and translation.strip()):
+                raise InputError(f"the glossary has a blank side in {term!r}, {translation!r}")
+            self._terms.setdefault(_key(term), {})[term.strip()] = " ".join(translation.split())
+        self._longest = max(map(len, self._terms), default=0)
+
+    def find(self, text: str) -> Iterator[tuple[Span, str]]:
+        """Yield each term's place in the text, and its translation."""
+        units = [*_UNIT.finditer(text)]
+        key, at = _key(text), 0
+        while at < len(units):
+            for end in range(min(len(units), at + self._longest), at, -1):
+                span = (units[at].start(), units[end - 1].end())
+                spellings = self._terms.get(key[at:end], {})
+                loose = (to for term, to in spellings.items() if not term.isupper())
+                if translation := spellings.get(text[slice(*span)]) or next(loose, None):
+                    yield span, translation
+                    at = end - 1
+                    break
+            at += 1
+
+    @classmethod
+    def read(
+        cls,
+        path: str | os.PathLike[str],
+        languages: tuple[str | None, str | None] = (None, None),
+        encoding: str = "utf-8",
+    ) -> "Glossary":
+        """Read a CSV or TSV file: the first two columns or, under a heading that names the two
+        `languages` by their codes, those columns."""
+        rows = _rows(Path(path), encoding)
+        columns, codes = [0, 1], [short_code(code or "") for code in languages]
+        if rows:
+            heading = [cell.lower() for cell in rows[0][1]]
+            named = [short_code(cell) if len(cell) <= 8 else cell for cell in heading]
+            if all(code and code in named for code in codes):
+                columns = [named.index(code) for code in codes]
+                del rows[0]
+            elif {*heading[:2]} <= _HEADINGS:
+                columns = [1, 0] if heading[0].startswith(("target", "translation")) else columns
+                del rows[0]
+        terms: dict[str, str] = {}
+        for line, cells in rows:
+            term, translation = (cells[column] if column < len(cells) else "" for column in columns)
+            if not (term and translation):
+                raise InputError(f"{path}, line {line}: expected a term and its translation")
+            if terms.setdefault(term, translation) != translation:
+                raise InputError(
+                    f"{path}, line {line}: {term!r} already has the translation {terms[term]!r}"
+                )
+        return cls(terms)
+
+
+def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:
+    """Return the rows that are not blank, by the separator that gives the most rows two cells."""
+    lines = [f"{line}\n" for line in read_lines(path, encoding)]
+    if lines and lines[0].lower().startswith("sep="):  # Excel's hint
+        lines[0] = "\n"
+
+    def split(separator: str) -> list[tuple[int, list[str]]]:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}") from None
+        return [(line, cells) for line, cells in rows if any(cell.strip("\t;,") for cell in cells)]
+
+    return max(map(split, "\t;,"), key=lambda rows: sum(len(cells) > 1 for _, cells in rows))

@@ -1,0 +1,89 @@
+"""Checking that a translation has its source's numbers, however it writes them."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+
+import regex
+
+from cubemt.text.vocabulary import Span
+
+_GROUPED = r"\d{1,3}(?:[ '’\u00a0\u2009\u202f]\d{3}(?!\d))++(?:[.,]\d++)?"
+_NUMBER = regex.compile(rf"(?<!\d)(?:{_GROUPED}|\d++(?:[.,]\d++)*+)")
+_AMOUNT = regex.compile(r"([1-9]\d{0,2}(?:([.,])\d{3})(?:\2\d{3})*|\d+)(?:(?!\2)[.,](\d+))?")
+# After these, a number's digits change with the language: 3亿 is 300 million.
+_SCALE = regex.compile(r"\s?(?:[百千万萬亿億兆만억조]|(?:lakh|crore|billion|trillion|bn|k)s?\b)")
+_EASTERN_SCALE = regex.compile(r"[万萬亿億兆만억조]")
+_NAMED = regex.compile(r"\s?(?:[月월折成]|世纪|世紀|年代)")  # 5月 is May
+_AFTERNOON = regex.compile(r"(?:[:.]\d\d)?\s?[ap]\.?m\b", regex.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Number:
+    span: Span
+    text: str
+
+    @property
+    def spellings(self) -> list[str]:
+        """The ways in which a translation may write it."""
+        swapped = self.text.translate(str.maketrans(",.", ".,"))
+        return [
+            *dict.fromkeys([self.text, swapped] if len(values(self.text)) == 1 else [self.text])
+        ]
+
+
+def _digits(text: str) -> str:
+    """Keep the digits, in ASCII, and the points and commas."""
+    return "".join(c if c in ".," else str(unicodedata.decimal(c, "")) for c in text)
+
+
+def _parts(text: str) -> list[str]:
+    return [_digits(part).lstrip("0") or "0" for part in regex.findall(r"\d+", text)]
+
+
+def values(text: str) -> list[str]:
+    """An amount's value, with thousands separators removed; or else a date's or version's parts."""
+    if not (amount := _AMOUNT.fullmatch(_digits(text))):
+        return _parts(text)
+    whole, fraction = regex.sub(r"\D", "", amount[1]), (amount[3] or "").rstrip("0")
+    return [f"{whole.lstrip('0') or '0'}.{fraction}".rstrip(".")]
+
+
+def _significant(text: str) -> str:
+    return regex.sub(r"\D", "", _digits(text)).strip("0")
+
+
+def find_numbers(text: str) -> list[Number]:
+    return [Number(match.span(), match[0]) for match in _NUMBER.finditer(text)]
+
+
+def lost_numbers(source: str, output: str) -> list[Number]:
+    """Return the source's numbers that the output lacks."""
+    if not (wanted := find_numbers(source)):
+        return []
+    written = [number.text for number in find_numbers(output)]
+    unused = Counter(value for text in written for value in values(text))
+    doubtful = []
+    for number in wanted:
+        if (needed := Counter(values(number.text))) <= unused:
+            unused -= needed
+        else:
+            doubtful.append(number)
+    pieces = {part for text in written for part in _parts(text)}
+
+    def converted(number: Number) -> bool:
+        (start, end), parts = number.span, _parts(number.text)
+        if _NAMED.match(source, end):
+            return True
+        if _SCALE.match(source, end) or _EASTERN_SCALE.search(output):
+            return _significant(number.text) in map(_significant, written)
+        if _AFTERNOON.match(source, end) or _AFTERNOON.search(output):
+            return bool(
+                pieces & {parts[0], *(str(int(parts[0][:3]) + shift) for shift in (-12, 12))}
+            )
+        in_a_time = ":" in (source[start - 1 : start], source[end : end + 1])
+        in_a_time = in_a_time or number.text.replace(".", ":") in output
+        listed = " " in number.text  # perhaps two numbers
+        return (in_a_time or listed) and {*parts} - {"0"} <= pieces
+
+    return [number for number in doubtful if not converted(number)]

@@ -1,0 +1,124 @@
+"""What can be seen to be wrong with a translation, without a reference."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import regex
+
+from cubemt.search.options import Hypothesis
+from cubemt.text.numbers import Number, lost_numbers
+from cubemt.text.protected import UNSPACED
+from cubemt.text.vocabulary import Span
+from cubemt.translator.masking import Masked
+
+_UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+|[{UNSPACED}]", regex.V1)
+_DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+_STUTTER = regex.compile(r"(\D{1,12}?)\1{4}")
+_LONGEST_LOOP = 12  # words
+_SHORTEST_SHARE, _LONGEST_SHARE, _LENGTH_SLACK = 0.55, 2.0, 15
+
+
+@dataclass
+class Faults:
+    atoms: list[str] = field(
+        default_factory=list
+    )  # whose stand-ins are missing, repeated or out of order
+    numbers: list[Number] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    terms: list[str] = field(default_factory=list)
+    unknown: bool = False
+    empty: bool = False
+    looping: bool = False
+    cut_off: bool = False
+    too_short: bool = False
+    too_long: bool = False
+
+    @property
+    def lacks_something(self) -> bool:
+        return bool(self.atoms or self.numbers or self.names or self.terms)
+
+    @property
+    def weight(self) -> int:
+        """Zero if all is well. Of two faulty translations, the lighter is kept."""
+        missing = len(self.atoms) + len(self.numbers) + len(self.names) + len(self.terms)
+        runs_on = self.looping + self.cut_off + self.too_long
+        return 20 * self.empty + 3 * missing + 2 * (runs_on + self.too_short) + self.unknown
+
+    def warnings(self) -> list[str]:
+        lists = {
+            "may be in the wrong place": self.atoms,
+            "is missing or changed": [number.text for number in self.numbers] + self.names,
+            "from the glossary is missing": self.terms,
+        }
+        flags = {
+            "the model wrote <unk>, which was left out": self.unknown,
+            "the model gave no translation, so the source was kept": self.empty,
+            "the translation repeats itself": self.looping,
+            "the translation was cut off at its length limit": self.cut_off,
+            "the translation is much shorter than its source": self.too_short and not self.empty,
+            "the translation is much longer than its source": self.too_long,
+        }
+        listed = [f"{item!r} {problem}" for problem, items in lists.items() for item in items]
+        return listed + [message for message, raised in flags.items() if raised]
+
+
+def _repeats(text: str, strict: bool) -> bool:
+    """Whether some words follow themselves. Unless `strict`, once is enough; languages do say
+    "die die" and "very, very"."""
+    units = _UNIT.findall(text.casefold())
+    if len({*units}) < len(units):
+        for size in range(1, min(_LONGEST_LOOP, len(units) // 2) + 1):
+            needed = size if not strict or size > 3 or 2 * size == len(units) else 2 * size
+            streak = 0
+            for earlier, later in zip(units, units[size:], strict=False):
+                streak = streak + 1 if earlier == later else 0
+                if streak >= needed:
+                    return True
+    return bool(_STUTTER.search(text))
+
+
+def _size(text: str) -> int:
+    """Length in about the same units for every script."""
+    return len(text) if text.isascii() else len(text) + 2 * len(_DENSE.findall(text))
+
+
+def check(
+    masked: Masked,
+    names: Sequence[tuple[Span, str]],
+    terms: Sequence[str],
+    output: str,
+    hypothesis: Hypothesis,
+    unknown: int,
+) -> Faults:
+    """`names` must come through exactly, and `terms` in any letter case."""
+    written = Counter(match[0] for match in masked.find_stand_ins(output))
+    source, plain = masked.without_stand_ins(masked.text), masked.without_stand_ins(output)
+    ordered = [masked.stand_ins[index] for index in masked.ordered]
+    swapped = (
+        ordered
+        if [name for name in written if name in ordered]
+        != [name for name in ordered if name in written]
+        else []
+    )
+    wanted_names, wanted_terms = Counter(name for _, name in names), Counter(terms)
+    return Faults(
+        atoms=[
+            atom.text
+            for atom, name in zip(masked.atoms, masked.stand_ins, strict=True)
+            if written[name] != 1 or name in swapped
+        ],
+        numbers=lost_numbers(source, plain),
+        names=[name for name, count in wanted_names.items() if output.count(name) < count],
+        terms=[
+            term
+            for term, count in wanted_terms.items()
+            if output.casefold().count(term.casefold()) < count
+        ],
+        unknown=unknown in hypothesis.tokens,
+        empty=not any(map(str.isalnum, plain)),
+        looping=_repeats(plain, strict=True) and not _repeats(source, strict=False),
+        cut_off=not hypothesis.complete,
+        too_short=_size(plain) + _LENGTH_SLACK < _SHORTEST_SHARE * _size(source),
+        too_long=_size(plain) > _LONGEST_SHARE * _size(source) + _LENGTH_SLACK,
+    )

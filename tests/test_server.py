@@ -1,0 +1,211 @@
+"""A real server process on loopback."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import libretranslate_aio
+import pytest
+from conftest import T5_SMALL
+from families import SENTENCES
+from libretranslatepy import LibreTranslateAPI
+
+from cubemt import Translation, Translator
+from cubemt.server.app import create_app
+from cubemt.server.catalogue import Catalogue
+
+KEY = "sesame"
+PAIR = {"source": "en", "target": "de", "api_key": KEY}
+HOUSE, HAUS = "The house is small.", "Das Haus ist klein."
+
+
+@contextmanager
+def serving(*arguments):
+    command = [sys.executable, "-m", "cubemt", "serve", "-m", T5_SMALL, "--port", "0", *arguments]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        try:
+            yield next(line for line in process.stdout if "serving on" in line).split()[-1], process
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving("--api-key", KEY, "--max-characters", "5000") as (address, _):
+        assert address.startswith("http://127.0.0.1:")
+        yield address
+
+
+def post(url, **fields):
+    return httpx.post(f"{url}/translate", json=PAIR | fields, timeout=120, trust_env=False)
+
+
+def test_libretranslatepy(url):
+    client = LibreTranslateAPI(url, KEY)
+    assert client.translate(HOUSE, "en", "de") == HAUS
+    assert client.detect(HAUS)[0]["language"] == "de"
+    assert {"code": "en", "name": "English", "targets": ["de", "fr", "ro"]} in client.languages()
+
+
+def test_libretranslate_aio(url):
+    async def use():
+        async with libretranslate_aio.AsyncLibreTranslate(url, api_key=KEY) as client:
+            assert await client.health() and (await client.frontend_settings()).key_required
+            assert (await client.translate([HOUSE, "🙂"], "EN", "de")).translated_text == [
+                HAUS,
+                "🙂",
+            ]
+            result = await client.translate(HOUSE, "auto", "de", alternatives=2)
+            assert result.detected_language.language == "en" and result.translated_text == HAUS
+            assert len({*result.alternatives} - {HAUS}) == 2
+            with pytest.raises(libretranslate_aio.BadRequestError):
+                await client.translate(HOUSE, "en", "ja")
+
+    asyncio.run(use())
+
+
+def test_every_way_of_sending_fields(url):
+    fields = PAIR | {"q": HOUSE}
+    multipart = {name: (None, value) for name, value in fields.items()}
+    for how in ({"json": fields}, {"data": fields}, {"params": fields}, {"files": multipart}):
+        assert httpx.post(f"{url}/translate", **how, trust_env=False).json() == {
+            "translatedText": HAUS
+        }
+
+
+def test_html_keeps_its_markup_and_entities(url):
+    answer = post(
+        url,
+        q=['<p id="a">The <b>house</b> is small.</p><p>1 &lt; 2</p>'],
+        format="html",
+        alternatives=1,
+    ).json()
+    assert answer == {
+        "translatedText": ['<p id="a">Das <b>Haus</b> ist klein.</p><p>1 &lt; 2</p>'],
+        "alternatives": [[]],
+    }
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ({"q": ""}, 400),
+        ({"q": ["a", 5]}, 400),
+        ({"source": None}, 400),
+        ({"source": "de", "target": "fr"}, 400),
+        ({"source": "auto", "q": "Сегодня очень хорошая погода, и мы идём гулять в парк."}, 400),
+        ({"format": "pdf"}, 400),
+        ({"alternatives": -1}, 400),
+        ({"api_key": None}, 400),
+        ({"api_key": "wrong"}, 403),
+        ({"q": "a" * 5001}, 413),
+        ({"padding": "a" * 130_000}, 413),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_refusals(url, fields, status):
+    answer = post(url, **{"q": HOUSE} | fields)
+    assert (answer.status_code, [*answer.json()]) == (status, ["error"])
+
+
+def test_concurrent_and_broken_requests_lose_no_answer(url, t5):
+    def ask(number):
+        if number % 4 == 0:
+            with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as connection:
+                connection.sendall(
+                    b"POST /translate HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{"
+                )
+        return post(url, q=SENTENCES[number % 5]).json()["translatedText"]
+
+    with ThreadPoolExecutor(16) as pool:
+        assert [*pool.map(ask, range(40))] == t5.translate(SENTENCES[:5]) * 8
+
+
+def test_a_full_queue_refuses_at_once_and_an_abandoned_request_is_cancelled(t5, monkeypatch):
+    pending = []
+    monkeypatch.setattr(t5, "submit", lambda *_, **__: pending.append(Future()) or pending[-1])
+
+    async def use():
+        transport = httpx.ASGITransport(create_app(Catalogue([t5]), queue_limit=2))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            calls = [
+                asyncio.ensure_future(client.post("/translate", json=PAIR | {"q": "a"}))
+                for _ in range(3)
+            ]
+            assert (await next(asyncio.as_completed(calls))).status_code == 429
+            while len(pending) < 2:
+                await asyncio.sleep(0)
+            calls[1].cancel()
+            pending[0].set_result([Translation("b")])
+            assert (await calls[0]).json() == {"translatedText": "b"}
+            await asyncio.sleep(0.05)
+            assert pending[1].cancelled()
+
+    asyncio.run(use())
+
+
+def test_several_models_share_the_pairs(t5, tiny):
+    others = [Translator(tiny(family)) for family in ("marian-tags", "m2m100")]
+    catalogue = Catalogue([t5, *others])
+    assert catalogue.route("en", "fr")[0] is t5
+    assert catalogue.route("en", catalogue.code("zt"))[::2] == (others[0], "cmn_Hant")
+    assert catalogue.route(catalogue.code("zh"), "ja")[:2] == (others[1], "zh")
+
+
+def test_sigterm_finishes_accepted_work_and_no_text_is_logged():
+    with serving("--to", "de") as (address, process), ThreadPoolExecutor(1) as pool:
+        with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as connection:
+            body = f"source=en&target=de&q={'The+house+is+small.+' * 300}".encode()
+            head = f"POST /translate?note=private HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n"
+            connection.sendall(
+                f"{head}Content-Type: application/x-www-form-urlencoded\r\n\r\n".encode() + body
+            )
+            assert httpx.get(f"{address}/health", trust_env=False).status_code == 200
+            process.terminate()
+            assert (
+                pool.submit(connection.makefile("rb").read).result(120).count(HAUS.encode()) == 300
+            )
+        assert process.wait(60) == 0 and process.stdout.read() == ""
+
+
+@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
+def test_the_page(url, tmp_path):
+    from selenium import webdriver
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    options = webdriver.ChromeOptions()
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    for flag in (
+        *flags.split(),
+        f"user-data-dir={tmp_path}",
+        *["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(
+        options, webdriver.ChromeService(shutil.which("chromedriver"))
+    ) as browser:
+
+        def find(selector):
+            return browser.find_elements("css selector", selector)
+
+        browser.set_window_size(1100, 800)
+        browser.get(url)
+        WebDriverWait(browser, 60).until(lambda _: find("#key")[0].is_displayed())
+        find("#key")[0].send_keys(KEY)
+        find("#text")[0].send_keys("Yesterday my brother bought a <b>green</b> car.")
+        WebDriverWait(browser, 60).until(lambda _: "Auto" in find("#translation")[0].text)
+        browser.save_screenshot(str(tmp_path / "page.png"))
+        assert "<b>grün" in find("#translation")[0].text and not find("b")
+        assert len(find("#alternatives li")) == 3 and len(find("#alignment path")) >= 6
+        loaded = browser.execute_script(
+            "return performance.getEntriesByType('resource').map(entry => entry.name)"
+        )
+        assert all(name.startswith(url) for name in loaded)
