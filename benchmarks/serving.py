@@ -29,7 +29,8 @@ class Client:
 
     async def send(self, body: bytes) -> None:
         self.streams = self.streams or await asyncio.open_connection("127.0.0.1", self.port)
-        head = f"POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+        head = "POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
+        head += f"\r\nContent-Length: {len(body)}"
         self.streams[1].write(head.encode() + b"\r\n\r\n" + body)
 
     async def ask(self, body: bytes) -> tuple[int, dict]:
@@ -122,7 +123,8 @@ def main() -> None:
                     count + len(texts),
                 )
             print(
-                f"library {count / library:.1f} sentences/s; {CLIENTS} clients {count / served:.1f}: {library / served:.0%}",
+                f"library {count / library:.1f} sentences/s;",
+                f"{CLIENTS} clients {count / served:.1f}: {library / served:.0%}",
                 dict(outcomes),
             )
             outcomes.clear()

@@ -229,13 +229,15 @@ def main() -> None:
         for ours, theirs in ((DEFAULT, peer(4)), (BEAM, peer(4)), (GREEDY, peer(1))):
             print(f"- {ours} against {theirs}: {named[ours].speed / named[theirs].speed:.1f}x")
         print(
-            f"- {DEFAULT} against the fastest within {TOLERANCE} BLEU, {rival}: {own[0].speed / named[rival].speed:.1f}x"
+            f"- {DEFAULT} against the fastest within {TOLERANCE} BLEU, {rival}:",
+            f"{own[0].speed / named[rival].speed:.1f}x",
         )
         alone, other = latencies(
             setup, own[0].engine, [sources[line] for line in spread(50, len(sources))]
         )
         print(
-            f"- One sentence, median: {1000 * alone:.0f} ms against {1000 * other:.0f} ms, {other / alone:.1f}x"
+            f"- One sentence, median: {1000 * alone:.0f} ms against {1000 * other:.0f} ms,",
+            f"{other / alone:.1f}x",
         )
         seconds = start_up(setup, sources[0])
         print(

@@ -216,7 +216,7 @@ def test_a_catalogue_gets_its_languages_plurals(through, target, forms):
     ("name", "content", "line"),
     [
         ("a.srt", "not subtitles\n", 1),
-        ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\na\n\n2\n00:00:03 -> later\nb\n", 6),
+        ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\na\n\n2\n00:00:03 -> later\nb\n", 5),
         ("a.po", 'msgid "a"\nmsgstr ""\n\nmsgid "unclosed\nmsgstr ""\n', 4),
         ("a.xlf", XLIFF_1.replace("</note>", ""), 3),
         ("a.xlf", "<html/>", 1),

@@ -192,7 +192,7 @@ def test_waiting_sentences_take_the_places_of_finished_ones(method):
     search = Search(model, START, END, SearchOptions(method=method))
     search.capacity = search.room = 100
     found = search_all(
-        search, [Request(source, 3 + index % 9) for index, source in enumerate(sources)]
+        search, [Request(source, 3 + index % 9, align=True) for index, source in enumerate(sources)]
     )
     assert len(search.table) <= 7
     for index, source in enumerate(sources):

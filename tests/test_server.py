@@ -121,7 +121,8 @@ def test_concurrent_and_broken_requests_lose_no_answer(url, t5):
         if number % 4 == 0:
             with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as connection:
                 connection.sendall(
-                    b"POST /translate HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{"
+                    b"POST /translate HTTP/1.1\r\nHost: a\r\n"
+                    b"Content-Type: application/json\r\nContent-Length: 99\r\n\r\n{"
                 )
         return post(url, q=SENTENCES[number % 5]).json()["translatedText"]
 
@@ -164,7 +165,8 @@ def test_sigterm_finishes_accepted_work_and_no_text_is_logged():
     with serving("--to", "de") as (address, process), ThreadPoolExecutor(1) as pool:
         with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as connection:
             body = f"source=en&target=de&q={'The+house+is+small.+' * 300}".encode()
-            head = f"POST /translate?note=private HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n"
+            head = f"POST /translate?note=private HTTP/1.1\r\nHost: a\r\n"
+            head += f"Content-Length: {len(body)}\r\n"
             connection.sendall(
                 f"{head}Content-Type: application/x-www-form-urlencoded\r\n\r\n".encode() + body
             )
@@ -182,7 +184,8 @@ def test_the_page(url, tmp_path):
     from selenium.webdriver.support.wait import WebDriverWait
 
     options = webdriver.ChromeOptions()
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = "headless disable-gpu disable-quic no-first-run"
+    flags += " disable-background-networking disable-component-update disable-sync"
     for flag in (
         *flags.split(),
         f"user-data-dir={tmp_path}",

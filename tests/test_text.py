@@ -99,7 +99,7 @@ def test_items_survive_inside_a_translated_sentence(t5):
             "en",
             ["Buy milk", "Sell eggs", "Rest", "Sleep"],
         ),
-        ("<b>Stop.</b> 🎉 Open a.Txt now<br>Go", "en", ["<b>Stop.</b>", "Open a.Txt now", "Go"]),
+        ("<b>Stop.</b> 🎉 Open a.Txt now<br>Go", "en", ["Stop.", "Open a.Txt now", "Go"]),
         ("他说：“你好。再见。”然后走了。", "zh", ["他说：“你好。", "再见。”", "然后走了。"]),
     ],
 )
@@ -152,7 +152,8 @@ def test_numbers_are_compared_by_value(source, output, lost):
 def test_long_numbers_keep_their_digits(t5):
     chooser = random.Random(0)
     texts = [
-        f"The city paid {chooser.randrange(10**11):,} dollars for {chooser.randrange(10**7):,} trees."
+        f"The city paid {chooser.randrange(10**11):,} dollars "
+        f"for {chooser.randrange(10**7):,} trees."
         for _ in range(12)
     ]
     for text, output in zip(texts, t5.translate(texts), strict=True):

@@ -173,7 +173,7 @@ def test_files_as_people_save_them(cli, tmp_path, content, encoding, name):
     )
     assert cli("translate", *T5, "-i", path, "--encoding", encoding) == (
         0,
-        "Danke.\n\n \t\nDas Haus ist klein.\n",
+        "Vielen Dank.\n\n \t\nDas Haus ist klein.\n",
         "",
     )
 

@@ -57,7 +57,8 @@ class Checkpoint:
                     parameter.data = self.read(prefix + name, parameter.shape)
             for name in [name for name, _ in module.named_children()]:
                 fill(getattr(module, name), f"{prefix}{name}.")
-                setattr(module, name, convert(getattr(module, name)))
+                setattr(module, name, child := convert(getattr(module, name)))
+                vars(module)[name] = child  # found without the slow `Module.__getattr__`
 
         fill(model, "")
         return model.eval()

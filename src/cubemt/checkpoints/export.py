@@ -57,7 +57,7 @@ def _write_marian_files(checkpoint: Checkpoint, config: TransformerConfig, folde
     bans = {"bad_words_ids": [[tokenizer.start]], "renormalize_logits": True}
     frame = tokenizer.frame(None, None)
     special = {"</s>": tokenizer.end, "<unk>": tokenizer.source.unknown, "<pad>": tokenizer.start}
-    files = {
+    files: dict[str, dict[str, Any]] = {
         "config.json": shape | tokens,
         "generation_config.json": tokens | search | bans,
         "vocab.json": dict(
@@ -79,7 +79,7 @@ def _write_marian_files(checkpoint: Checkpoint, config: TransformerConfig, folde
 def _stored_tensors(
     checkpoint: Checkpoint, config: TransformerConfig, family: Family
 ) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for ours, parts in family.names(config).items():
         tensors |= dict(zip(parts, checkpoint.tensors[ours]().chunk(len(parts)), strict=True))
     tables = {f"{family.prefix}shared.weight": "source_embedding.weight"}

@@ -56,7 +56,7 @@ def _t5_config(settings: Settings, tokenizer: Tokenizer) -> TransformerConfig:
         bias=False,
         scale_embeddings=False,
         scale_attention=False,
-        scale_output=scaled and settings["model_type"] != "mt5",
+        scale_output=bool(scaled) and settings["model_type"] != "mt5",
         positions="relative",
         relative_buckets=settings.get("relative_attention_num_buckets", 32),
         relative_distance=settings.get("relative_attention_max_distance", 128),
@@ -85,7 +85,7 @@ def _m2m100_config(settings: Settings, tokenizer: Tokenizer) -> TransformerConfi
 
 
 def _marian_config(settings: Settings, tokenizer: Tokenizer) -> TransformerConfig:
-    settings = {"activation_function": "gelu", "scale_embedding": False} | settings
+    settings = {"activation_function": "gelu", "scale_embedding": False, **settings}
     shared = settings.get("share_encoder_decoder_embeddings", True)
     own_size = None if shared else settings.get("decoder_vocab_size")
     target_words, pad = own_size or settings["vocab_size"], settings["pad_token_id"]

@@ -118,9 +118,7 @@ def translate(
         for line, warning in report.warnings:
             say(f"warning: line {line}: {warning}")
         if report.kept:
-            say(
-                f"{report.translated} entries translated, and {report.kept} existing translations kept"
-            )
+            say(f"{report.translated} entries translated; {report.kept} translations kept")
     if stats:
         work = translator.statistics
         say(

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Callable
 from html.parser import HTMLParser
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cubemt.documents.units import Code, Document, Parts, Source, Unit, as_text, partners
 from cubemt.text.edits import Edit, Edited
@@ -40,7 +40,7 @@ _CHARSET = re.compile(r"""<meta\b[^<>]*charset\s*=\s*["']?([\w-]+)""", re.IGNORE
 class _Event(NamedTuple):
     start: int
     line: int
-    kind: str  # text, open, close, single or other
+    kind: Any  # text, other, or a Code's kind
     name: str
     verbatim: bool  # whether it is, or lies in, an element that is not to be translated
 
@@ -69,12 +69,12 @@ class _Scanner(HTMLParser):
             or given.get("translate") == "no"
             or "notranslate" in given.get("class", "").split()
         )
-        verbatim = self._note("single" if tag in _VOID else "open", tag, own and tag != "html")
+        verbatim = self._note("atom" if tag in _VOID else "open", tag, own and tag != "html")
         if tag not in _VOID:
             self._open.append((tag, verbatim))
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._note("single", tag)
+        self._note("atom", tag)
 
     def handle_endtag(self, tag: str) -> None:
         if tag in (name for name, _ in self._open[-256:]):
@@ -89,7 +89,7 @@ class _Scanner(HTMLParser):
         self._note("text")
 
     def handle_comment(self, data: str) -> None:
-        self._note("single", "!")
+        self._note("atom", "!")
 
     def handle_decl(self, decl: str) -> None:
         self._note("other")
@@ -166,7 +166,7 @@ def html_units(
                 (
                     event,
                     end,
-                    Code("atom" if event.kind == "single" else event.kind, raw, event.name),
+                    Code("atom" if event.kind == "atom" else event.kind, raw, event.name),
                 )
             )  # type: ignore[arg-type]
         else:

@@ -25,7 +25,7 @@ _EXTENSION = re.compile(
     r"|\$\$[^$]+\$\$|\$[^\s$\d](?:[^$]{0,200}[^\s$])?\$|(?<!\w):[a-z_]{2,40}:(?!\w))"
 )
 _SPECIAL = re.compile(
-    r"[\\`*\[\]~|]|(?<![^\W_])_|_(?![^\W_])|<(?=[A-Za-z/!?]|$)|&(?=#?\w+;)|!$|#(?=#*$)"
+    r"[\\`*\[\]~|]|(?<![^\W_])_|_(?![^\W_])|<(?=[A-Za-z/!?]|$)|&(?=#?\w+;)|#(?=#*$)"
 )
 _BLOCK_START = re.compile(r"^(\s*)(\d+(?=[.)](?:\s|$))|(?=[#>]|[-+=]+(?:\s|$)))", re.MULTILINE)
 _TAG_NAME = re.compile(r"</?([A-Za-z][\w-]*)")
@@ -186,11 +186,9 @@ class _Reader:
                 pieces.append(part.content.replace("|", "\\|") if in_table else part.content)
                 starts_line = "\n" in part.content
                 continue
-            # A final "!" is markup only before a link.
-            following = as_text(parts[index + 1 : index + 2], str)
-            text = _SPECIAL.sub(
-                lambda m, f=following: m[0] if m[0] == "!" and f != "[" else f"\\{m[0]}", part
-            )  # type: ignore[misc]
+            text = _SPECIAL.sub(r"\\\g<0>", part)
+            if text.endswith("!") and as_text(parts[index + 1 : index + 2], str).startswith("["):
+                text = f"{text[:-1]}\\!"  # or the link would become an image
             if starts_line:
                 text = _BLOCK_START.sub(r"\1\2\\", text, count=1)
             if text.startswith(("(", ":")) and pieces and pieces[-1].endswith("]"):

@@ -17,8 +17,13 @@ _GAP = "\0"
 def _wrap(text: str, count: int) -> str:
     """Break a line, at its gaps, into at most `count` lines of about equal length."""
     gaps = [match.start() for match in re.finditer(_GAP, text)]
+    visible = re.sub(r"<[^<>]*>|\{[^{}]*\}", lambda tag: "\n" * len(tag[0]), text)
+
+    def width(end: int) -> int:
+        return end - visible.count("\n", 0, end)
+
     cuts = {
-        min(gaps, key=lambda gap: abs(gap - len(text) * line / count))
+        min(gaps, key=lambda gap: abs(width(gap) - width(len(text)) * line / count))
         for line in range(1, count)
         if gaps
     }
@@ -76,9 +81,8 @@ def read_srt(source: Source) -> Document:
         if broken := re.search(
             r"^.*\d\d:\d\d.*->|^.*->.*\d\d:\d\d|(?<=\n\n)\d+\n\d\d:", cue.content, re.MULTILINE
         ):
-            raise InputError(
-                f"{source.path}, line {line + cue.content.count(chr(10), 0, broken.start())}: not a valid timing"
-            )
+            line += cue.content.count("\n", 0, broken.start())
+            raise InputError(f"{source.path}, line {line}: not a valid timing")
         units.append(_unit(cue, line))
         line, at = line + cue.content.count("\n"), at + len(cue.content)
 

@@ -85,7 +85,7 @@ def int16_products(code: Emitter, query: Any, key: Any, span: int) -> Any:
 
 
 def _each_block(code: Emitter, shape: HeadShape, first_head: Any) -> Iterator[tuple[int, int]]:
-    """Yield each block's first head and number of heads, inside a branch taken for that block alone."""
+    """Yield each block's first head and size, inside a branch taken for that block alone."""
     for first in range(0, shape.heads, LANES):
         with code.builder.if_then(code.builder.icmp_signed("==", first_head, I64(first))):
             yield first, min(LANES, shape.heads - first)

@@ -1,7 +1,10 @@
 """Int8 stand-ins for the models' leaves. Each keeps the interface of the leaf it replaces."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cubemt.kernels import attention, product, recurrent, rows, words
@@ -51,8 +54,18 @@ class Leaf(nn.Module):
         return self.forward(*arguments)
 
 
-def _floats(tensor: Tensor | None) -> Floats:
-    return NO_FLOATS if tensor is None else tensor.contiguous().numpy()
+def _array(tensor: Tensor | None) -> NDArray[Any]:
+    if tensor is None:
+        return NO_FLOATS
+    array = tensor.__dict__.get("array")
+    return tensor.contiguous().numpy() if array is None else array
+
+
+def _tensor(array: NDArray[Any]) -> Tensor:
+    """Wrap a kernel's result, and keep the array at hand for the next kernel."""
+    tensor = torch.from_numpy(array)
+    tensor.__dict__["array"] = array
+    return tensor
 
 
 def _empty(height: int, width: int) -> Floats:
@@ -69,8 +82,8 @@ class Int8Norm(Leaf):
 
     def forward(self, x: Tensor) -> Tensor:
         out = _empty(*x.shape)
-        rows.normalise_rows(_floats(x), *self.prologue, out)
-        return torch.from_numpy(out)
+        rows.normalise_rows(_array(x), *self.prologue, out)
+        return _tensor(out)
 
 
 class Int8Linear(Leaf):
@@ -83,23 +96,24 @@ class Int8Linear(Leaf):
         )
         self.board = engine.board
         self.prologue = (rows.PROLOGUES[linear.activation], NO_FLOATS, 0.0)
-        if linear.norm is not None:
-            kind, gains_shifts, epsilon = linear.norm.prologue
+        norm: object = linear.norm
+        if isinstance(norm, Int8Norm):
+            kind, gains_shifts, epsilon = norm.prologue
             gains = rows.gains_and_shifts(self.matrix.input_gains)[0]
             self.prologue = (kind, gains_shifts * gains, epsilon)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         matrix = self.matrix
         if PORTABLE:
-            y = matrix.portable_product(*rows.quantise_rows(_floats(x), *self.prologue))
+            y = matrix.portable_product(*rows.quantise_rows(_array(x), *self.prologue))
         else:
-            inputs = _floats(x)
+            inputs = _array(x)
             out = _empty(len(inputs), matrix.padded_outputs)
             whole = matrix.outputs == matrix.padded_outputs
             weights = (matrix.weights, matrix.sparse_weights, matrix.columns)
-            added = _floats(residual if whole else None)
+            added = _array(residual if whole else None)
             product.linear(inputs, *self.prologue, *weights, added, out, self.board)
-            y = torch.from_numpy(out)
+            y = _tensor(out)
             if whole:
                 return y
         y = y[:, : matrix.outputs]
@@ -114,11 +128,11 @@ class Int8Attention(Leaf):
         self.store, self.attend = attention.kernels_for(self.shape)
 
     def new_memory(self, count: int, like: Tensor) -> Tensor:
-        return torch.from_numpy(aligned(count * self.shape.row_bytes).reshape(count, -1))
+        return _tensor(aligned(count * self.shape.row_bytes).reshape(count, -1))
 
     def remember(self, projected: Tensor) -> Tensor:
         memory = self.new_memory(len(projected), projected)
-        self.store(_floats(projected), memory.numpy(), np.arange(len(memory)))
+        self.store(_array(projected), _array(memory), np.arange(len(memory)))
         return memory
 
     def attend_self(
@@ -132,7 +146,7 @@ class Int8Attention(Leaf):
         if memory is None:
             memory = self.remember(projected)
         else:
-            self.store(_floats(projected), memory.numpy(), nodes)
+            self.store(_array(projected), _array(memory), nodes)
         return self.forward(projected, memory, reach, bias)
 
     def forward(
@@ -140,11 +154,11 @@ class Int8Attention(Leaf):
     ) -> Tensor:
         out = _empty(len(reach.query_positions), self.shape.heads * self.shape.size)
         self.attend(
-            *(_floats(queries), self.scale, memory.numpy()),
+            *(_array(queries), self.scale, _array(memory)),
             *(reach.keys, reach.key_counts, reach.query_starts, reach.query_positions),
-            *(reach.causal, _floats(bias), _floats(reach.attention), out),
+            *(reach.causal, _array(bias), _array(reach.attention), out),
         )
-        return torch.from_numpy(out)
+        return _tensor(out)
 
 
 class Int8Output(Leaf):
@@ -160,13 +174,13 @@ class Int8Output(Leaf):
             padding=-np.inf,
         )
         self.prologue = (rows.GAINS, rows.gains_and_shifts(self.matrix.input_gains), 0.0)
-        self.board = engine.board
+        self.engine, self.board = engine, engine.board
 
     def best(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         matrix = self.matrix
-        inputs = rows.quantise_rows(_floats(hidden), *self.prologue)
+        inputs = rows.quantise_rows(_array(hidden), *self.prologue)
         best_words, scores, masses = tally = words.new_tally(len(asked), count, asked.shape[1])
         if PORTABLE:
             logits = matrix.portable_product(*inputs).numpy()
@@ -181,7 +195,7 @@ class Int8Output(Leaf):
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
         if normalise or PORTABLE:
             return self.best(hidden, 0, asked, normalise)[1]
-        inputs = rows.quantise_rows(_floats(hidden), *self.prologue)
+        inputs = rows.quantise_rows(_array(hidden), *self.prologue)
         scores = _empty(*asked.shape)
         words.score_words(
             *inputs, self.matrix.weights, self.matrix.columns, asked, scores, self.board
@@ -200,24 +214,24 @@ class Int8AdditiveAttention(Leaf):
     def forward(self, queries: Tensor, opened: tuple[Tensor, ...], reach: Reach) -> Tensor:
         out = _empty(*queries.shape)
         recurrent.attend_additively(
-            *(_floats(queries), self.vector, _floats(opened[0])),
-            *(reach.keys, reach.key_counts, reach.query_starts, _floats(reach.attention), out),
+            *(_array(queries), self.vector, _array(opened[0])),
+            *(reach.keys, reach.key_counts, reach.query_starts, _array(reach.attention), out),
         )
-        return torch.from_numpy(out)
+        return _tensor(out)
 
 
 class Int8GRUGates(Leaf):
     def forward(self, inputs: Tensor, previous: Tensor, state: Tensor) -> Tensor:
         out = _empty(*state.shape)
-        recurrent.gru_gates(_floats(inputs), _floats(previous), _floats(state), out)
-        return torch.from_numpy(out)
+        recurrent.gru_gates(_array(inputs), _array(previous), _array(state), out)
+        return _tensor(out)
 
 
 class Int8Tanh(Leaf):
     def forward(self, x: Tensor) -> Tensor:
         out = _empty(*x.shape)
-        recurrent.tanh(_floats(x), out)
-        return torch.from_numpy(out)
+        recurrent.tanh(_array(x), out)
+        return _tensor(out)
 
 
 class Int8BidirectionalGRU(Leaf):
@@ -241,7 +255,7 @@ class Int8BidirectionalGRU(Leaf):
         lengths, starts = packing.lengths[longest_first], packing.starts[longest_first]
         out = np.empty((len(x), 2, self.half_width), np.float32)
         for backwards, (read, recur) in enumerate(self.directions):
-            projected = _floats(read(x))
+            projected = _array(read(x))
             state = torch.zeros(len(lengths), self.half_width)
             for step in range(packing.longest):
                 live = np.count_nonzero(lengths > step)

@@ -54,7 +54,7 @@ def _pack(stored: Bytes, panels: Bytes, columns: Floats, sparse: Bytes, order: I
         panel, lane = output // PANEL, output % PANEL
         summed = 0
         for at in range(depth):
-            summed += np.int8(stored[output, at] ^ ZERO_POINT)
+            summed += int(np.int8(stored[output, at] ^ ZERO_POINT))
         corrections[panel, 2, lane] = -ZERO_POINT * summed
         for four in range(depth // 4):
             packed[(panel * depth // 4 + four) * PANEL + lane] = (
@@ -118,7 +118,8 @@ class Matrix:
             rows = self._signed.numpy()
         else:
             panels = self.weights.view(np.int32).reshape(len(self.columns), -1, PANEL)
-            rows = panels.transpose(0, 2, 1).reshape(self.padded_outputs, -1).view(np.int8)
+            rows = aligned(self.weights.size).reshape(self.padded_outputs, -1)
+            rows.view(np.int32).reshape(len(panels), PANEL, -1)[:] = panels.transpose(0, 2, 1)
         return rows[: self.outputs], np.ascontiguousarray(self._plain_columns.T[: self.outputs])
 
     def portable_product(self, quantised: Bytes, scales: Floats) -> Tensor:

@@ -1,6 +1,9 @@
 """A cheaper output layer: a low-rank pass finds the likely words, which then get exact logits.
 
 The normaliser is summed over those words alone. A row's result depends on nothing but the row.
+
+Words form groups of 32, by id modulo the number of groups, so that frequent words seldom share
+one. The first pass keeps only each group's best two, and never stores its logits.
 """
 
 import math
@@ -12,22 +15,25 @@ from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from cubemt.kernels import rows, simd
 from cubemt.kernels.heads import INTEGERS, int16_products
-from cubemt.kernels.leaves import Engine, Int8Linear, Int8Output
+from cubemt.kernels.leaves import Int8Linear, Int8Output
+from cubemt.kernels.matrix import NO_FLOATS, Matrix
 from cubemt.kernels.product import Bytes
 from cubemt.kernels.simd import I32, I64, LANES, Emitter, Floats, Typed, call, load, store
-from cubemt.kernels.target import kernel, routine
-from cubemt.kernels.tiles import ZERO_POINT, keep_alive
-from cubemt.kernels.words import insert
+from cubemt.kernels.target import PORTABLE, kernel, routine
+from cubemt.kernels.tiles import PANEL, ZERO_POINT, keep_alive
+from cubemt.kernels.words import compute_slice, insert, new_tally, slicing
 from cubemt.models.layers import Linear
 from cubemt.models.layout import Indices
 
-_GROUPS = 1024  # of words, by id modulo this
-_GROUPS_KEPT = 352  # so at least this many words are scored, and usually a third more
-_ROWS_AT_ONCE = 24
+_GROUP = 32  # words
+_BLOCK = _GROUP * LANES  # the first pass has a group in each lane of a block
+_WORDS_KEPT = 288
+_NEVER = -1e6  # the first pass's logit for a banned word
 _AHEAD = 8  # words
 
 
@@ -46,27 +52,63 @@ def _dot(_: Any, x: Any, weights: Any, depth: Any) -> Typed:
     return Emitter.intrinsic(emit, 3, types.int32)
 
 
+@kernel
+def _note_leaders(logits: Floats, first: int, size: int, leaders: Floats) -> None:
+    """Write the best two logits of each group from column `first` on, tagged with their places.
+    `leaders` is [rows, blocks × (best | second) × lanes]."""
+    for row in range(len(logits)):
+        for block in range(0, size, _BLOCK):
+            best = second = simd.splat(-np.inf)
+            for place in range(_GROUP):
+                value = simd.tagged(
+                    load(logits, row * logits.shape[1] + block + place * LANES), place
+                )
+                best, second = (
+                    simd.maximum(best, value),
+                    simd.maximum(second, simd.minimum(best, value)),
+                )
+            at = row * leaders.shape[1] + (first + block) // _BLOCK * 2 * LANES
+            store(leaders, at, best)
+            store(leaders, at + LANES, second)
+
+
+@kernel
+def _first_pass(
+    quantised: Bytes,
+    scales: Floats,
+    weights: Bytes,
+    columns: Floats,
+    leaders: Floats,
+    board: Indices,
+) -> None:
+    job, logits = slicing(quantised, scales, weights, columns, _BLOCK)
+    for first in range(0, len(columns) * PANEL, logits.shape[1] - LANES):
+        _note_leaders(logits, first, compute_slice(job, first, weights, columns, board), leaders)
+    keep_alive((quantised, scales))
+
+
 @routine
-def _threshold(maxima: Floats) -> float:
-    """A value that about _GROUPS_KEPT of the groups' maxima exceed, and never fewer."""
-    low, high = simd.splat(np.inf), simd.splat(-np.inf)
-    for at in range(0, _GROUPS, LANES):
-        low, high = (
-            0.0 - simd.maximum(0.0 - low, 0.0 - load(maxima, at)),
-            simd.maximum(high, load(maxima, at)),
-        )
-    below, above = -simd.largest(0.0 - low) - np.float32(1), simd.largest(high)
-    for _ in range(12):
+def _threshold(leaders: Floats) -> float:
+    """A value that about _WORDS_KEPT of a row's leaders exceed."""
+    highest = simd.splat(-np.inf)
+    for at in range(0, len(leaders), LANES):
+        highest = simd.maximum(highest, load(leaders, at))
+    above = simd.largest(highest)
+    below = above - np.float32(64)
+    for _ in range(10):
         middle, counts = (below + above) / np.float32(2), simd.splat(0.0)
-        for at in range(0, _GROUPS, LANES):
-            counts = counts + simd.above(load(maxima, at), middle)
-        below, above = (middle, above) if simd.total(counts) >= _GROUPS_KEPT else (below, middle)
+        for at in range(0, len(leaders), 2 * LANES):
+            counts = counts + (
+                simd.above(load(leaders, at), middle)
+                + simd.above(load(leaders, at + LANES), middle)
+            )
+        below, above = (middle, above) if simd.total(counts) >= _WORDS_KEPT else (below, middle)
     return below
 
 
 @kernel
 def _refine(
-    rough: Floats,  # [rows, padded words]
+    leaders: Floats,
     quantised: Bytes,
     scales: Floats,
     weights: Bytes,  # [words, depth]
@@ -76,28 +118,33 @@ def _refine(
     words: Indices,
     scores: Floats,
 ) -> None:
-    size, depth, count = rough.shape[1], weights.shape[1], words.shape[1]
-    maxima, x = np.empty(_GROUPS, np.float32), np.empty(depth, np.int16)
-    likely, logits = np.empty(size, np.int64), np.empty(size + LANES, np.float32)
-    for row in range(len(rough)):
-        maxima[:] = -1e4
+    size, depth, count, groups = (
+        leaders.shape[1],
+        weights.shape[1],
+        words.shape[1],
+        leaders.shape[1] // 2,
+    )
+    x, bits = np.empty(depth, np.int16), leaders.view(np.int32)
+    likely = np.empty(size + asked.shape[1], np.int64)
+    logits = np.empty(len(likely) + LANES, np.float32)
+    listed = np.zeros(groups * _GROUP, np.int32)  # each word's place in `likely`, from 1
+    for row in range(len(leaders)):
+        threshold, kept = _threshold(leaders[row]), 0
         for at in range(0, size, LANES):
-            store(
-                maxima,
-                at % _GROUPS,
-                simd.maximum(load(maxima, at % _GROUPS), load(rough, row * size + at)),
-            )
-        threshold = _threshold(maxima)
-        for index in range(asked.shape[1]):
-            rough[row, asked[row, index]] = np.inf
-        kept = 0
-        for start in range(0, size, 4 * LANES):
-            found = 0
-            for at in range(0, 4 * LANES, LANES):
-                found |= simd.lanes_above(load(rough, row * size + start + at), threshold) << at
+            found = simd.lanes_above(load(leaders, row * size + at), threshold)
             while found:
-                likely[kept] = start + trailing_zeros(found)
-                kept, found = kept + 1, found & (found - 1)
+                lane = trailing_zeros(found)
+                word = (
+                    (bits[row, at + lane] & (_GROUP - 1)) * groups
+                    + at // (2 * LANES) * LANES
+                    + lane
+                )
+                if word < len(weights):
+                    likely[kept], listed[word], kept = word, kept + 1, kept + 1
+                found &= found - 1
+        for word in asked[row]:
+            if not listed[word]:
+                likely[kept], listed[word], kept = word, kept + 1, kept + 1
 
         for at in range(depth):
             x[at] = np.int8(quantised[row, at] ^ ZERO_POINT)
@@ -109,13 +156,14 @@ def _refine(
                 simd.prefetch(weights.ctypes.data + coming * depth + at)
             word = likely[index]
             summed = np.float32(_dot(x.ctypes.data, weights.ctypes.data + word * depth, depth))
-            rough[row, word] = logits[index] = logit = (
-                summed * scales[row] * columns[word, 0] + columns[word, 1]
-            )
+            logits[index] = logit = summed * scales[row] * columns[word, 0] + columns[word, 1]
             top = max(top, logit)
-            insert(words, scores, row, word, logit)
+            if logit > scores[row, count - 1]:
+                insert(words, scores, row, word, logit)
         for index in range(asked.shape[1]):
-            scores[row, count + index] = rough[row, asked[row, index]]
+            scores[row, count + index] = logits[listed[asked[row, index]] - 1]
+        for index in range(kept):
+            listed[likely[index]] = 0
         if normalise:
             sums = simd.splat(0.0)
             for at in range(0, kept, LANES):
@@ -142,14 +190,15 @@ def fit(output: Int8Output, hidden: Tensor) -> dict[str, Tensor]:
     out_of = torch.cat([(root @ directions / sizes).float(), mean[:, None]], 1)
     expanded = torch.cat([part.float() @ out_of for part in stored.split(4096)]) * columns[:, :1]
     expanded -= expanded.mean(0)
-    padding = (0, output.matrix.padded_outputs - len(stored))
+    expanded[:, -1] += columns[:, 1]
+    expanded = functional.pad(expanded, (0, 0, 0, -len(stored) % _BLOCK))
+    expanded[len(stored) :, -1] = _NEVER
+    grouped = expanded.unflatten(0, (_GROUP, -1, LANES)).transpose(0, 1).flatten(0, 2)
     return {
         "narrow.weight": into.T.contiguous(),
         "narrow.bias": -mean @ into,
-        "widen.weight": torch.nn.functional.pad(expanded[:, :-1], (0, 0, *padding)),
-        "widen.bias": torch.nn.functional.pad(
-            expanded[:, -1] + columns[:, 1], padding, value=-torch.inf
-        ),
+        "widen.weight": grouped[:, :-1].contiguous(),
+        "widen.bias": grouped[:, -1].clamp(min=_NEVER),
     }
 
 
@@ -158,38 +207,30 @@ class Screen:
 
     reads_source = True  # words copied from the source are what the low rank misses most
 
-    def __init__(self, output: Int8Output, factors: dict[str, Tensor], engine: Engine) -> None:
+    def __init__(self, output: Int8Output, factors: dict[str, Tensor]) -> None:
         self.prologue, self.by_output = output.prologue, output.matrix.by_output
-
-        def layer(name: str) -> Int8Linear:
-            linear = Linear(1, 1)
-            linear.weight.data, linear.bias.data = (
-                factors[f"{name}.weight"],
-                factors[f"{name}.bias"],
-            )  # type: ignore[union-attr]
-            return Int8Linear(linear, engine)
-
-        self.narrow, self.widen = layer("narrow"), layer("widen")
+        engine, self.board = output.engine, output.board
+        linear = Linear(1, 1)
+        linear.weight, linear.bias = (
+            nn.Parameter(factors[f"narrow.{kind}"]) for kind in ("weight", "bias")
+        )
+        self.narrow = Int8Linear(linear, engine)
         self.narrow.prologue = self.prologue
+        self.widen = Matrix(factors["widen.weight"], factors["widen.bias"], engine.arena.take)
 
     def best(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
-        quantised, scales = rows.quantise_rows(hidden.numpy(), *self.prologue)
-        narrow = self.narrow(hidden)
-        words = np.zeros((len(asked), count), np.int64)
-        scores = np.full((len(asked), count + asked.shape[1]), -np.inf, np.float32)
-        size = -(-len(asked) // -(-len(asked) // _ROWS_AT_ONCE))
-        for part in (slice(at, at + size) for at in range(0, len(asked), size)):
-            rough = self.widen(narrow[part]).numpy()
-            _refine(
-                rough,
-                quantised[part],
-                scales[part],
-                *self.by_output,
-                asked[part],
-                normalise,
-                words[part],
-                scores[part],
-            )
+        narrow, widen = (
+            rows.quantise_rows(self.narrow(hidden).numpy(), rows.NOTHING, NO_FLOATS, 0.0),
+            self.widen,
+        )
+        leaders = np.empty((len(asked), 2 * widen.outputs // _GROUP), np.float32)
+        if PORTABLE:
+            _note_leaders(widen.portable_product(*narrow).numpy(), 0, widen.outputs, leaders)
+        else:
+            _first_pass(*narrow, widen.weights, widen.columns, leaders, self.board)
+        words, scores, _ = new_tally(len(asked), count, asked.shape[1])
+        inputs = rows.quantise_rows(hidden.numpy(), *self.prologue)
+        _refine(leaders, *inputs, *self.by_output, asked, normalise, words, scores)
         return torch.from_numpy(words), torch.from_numpy(scores)

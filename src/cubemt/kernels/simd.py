@@ -190,6 +190,27 @@ def above(_: Any, a: Any, b: Any) -> Typed:
 
 
 @intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Typed:
+    return _lanewise(
+        lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), a, b
+    )
+
+
+@intrinsic
+def tagged(_: Any, value: Any, tag: Any) -> Typed:
+    """Put a number under 32 in the lowest bits of each lane, where it barely changes the value."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers = ir.VectorType(I32, LANES)
+        cleared = builder.and_(builder.bitcast(values[0], integers), integers([-32] * LANES))
+        return builder.bitcast(
+            builder.or_(cleared, broadcast(builder, builder.trunc(values[1], I32))), FLOATS
+        )
+
+    return vector(vector, types.int64), generate
+
+
+@intrinsic
 def _power_of_two(_: Any, whole: Any) -> Typed:
     def emit(builder: Any, value: Any) -> Any:
         integers = ir.VectorType(I32, LANES)
@@ -315,7 +336,7 @@ def padded(count: int) -> int:
 @routine
 def exp(x: Vector) -> Vector:
     """e^x to about seven digits. x is held within ±60, so that no result is subnormal."""
-    x = maximum(0.0 - maximum(0.0 - x, -60.0), -60.0)
+    x = maximum(minimum(x, 60.0), -60.0)
     whole = rounded(x * 1.4426950408889634)
     rest = fma(whole, 2.1219444e-4, fma(whole, -0.693359375, x))  # x - whole × ln 2, in two parts
     series = fma(fma(fma(rest, 1 / 720, 1 / 120), rest, 1 / 24), rest, 1 / 6)

@@ -46,10 +46,10 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile, on first use and once per installation, a function that Python calls."""
     function.__qualname__ += f"_{_BUILD}"  # names the cache file
-    return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+    return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
 
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call. It cannot allocate, and counts no references."""
     compiler = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
-    return compiler(function)  # type: ignore[no-any-return]
+    return compiler(function)

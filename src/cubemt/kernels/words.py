@@ -6,7 +6,17 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cubemt.kernels import simd
-from cubemt.kernels.product import COLUMNS, JOB_SIZE, UNITS, WEIGHTS, Bytes, describe, run
+from cubemt.kernels.product import (
+    COLUMNS,
+    DEPTH,
+    JOB_SIZE,
+    STRIDE,
+    UNITS,
+    WEIGHTS,
+    Bytes,
+    describe,
+    run,
+)
 from cubemt.kernels.simd import LANES, Floats, load
 from cubemt.kernels.target import kernel, routine
 from cubemt.kernels.tiles import PANEL, keep_alive
@@ -80,6 +90,33 @@ def subtract_normaliser(scores: Floats, masses: Floats) -> None:
 
 
 @kernel
+def slicing(
+    quantised: Bytes, scales: Floats, weights: Bytes, columns: Floats, block: int
+) -> tuple[Indices, Floats]:
+    """Return a job, and room for as many blocks of its logits as stay in the cache."""
+    size = min(len(columns) * PANEL, max(1, _LOGITS_AT_ONCE // len(quantised) // block) * block)
+    logits = np.empty(
+        (len(quantised), size + LANES), np.float32
+    )  # an odd stride spreads cache sets
+    job = np.empty(JOB_SIZE, np.int64)
+    describe(job, quantised, scales, weights, columns, logits)
+    return job, logits
+
+
+@routine
+def compute_slice(job: Indices, first: int, weights: Bytes, columns: Floats, board: Indices) -> int:
+    """Compute the logits from word `first` on, and return how many there are."""
+    size = min(job[STRIDE] // 4 - LANES, len(columns) * PANEL - first)
+    job[WEIGHTS], job[COLUMNS] = (
+        weights.ctypes.data + first * job[DEPTH],
+        columns.ctypes.data + first * 12,
+    )
+    job[UNITS] = size // PANEL
+    run(job, board)
+    return size
+
+
+@kernel
 def scan_vocabulary(
     quantised: Bytes,
     scales: Floats,
@@ -91,20 +128,17 @@ def scan_vocabulary(
     board: Indices,
 ) -> None:
     """Compute the logits a slice at a time, and tally each slice while it is in the cache."""
-    rows, depth = quantised.shape
-    vocabulary = len(columns) * PANEL
-    slice_size = min(vocabulary, max(1, _LOGITS_AT_ONCE // rows // BLOCK) * BLOCK)
-    logits = np.empty((rows, slice_size + LANES), np.float32)  # an odd stride spreads cache sets
-    job = np.empty(JOB_SIZE, np.int64)
-    describe(job, quantised, scales, weights, columns, logits)
-    for first in range(0, vocabulary, slice_size):
-        size = min(slice_size, vocabulary - first)
-        job[WEIGHTS] = weights.ctypes.data + first * depth
-        job[COLUMNS] = columns.ctypes.data + first * 12
-        job[UNITS] = size // PANEL
-        run(job, board)
-        scan(logits, first, size, asked, normalise, tally)
-    keep_alive((quantised, scales, weights, columns))
+    job, logits = slicing(quantised, scales, weights, columns, BLOCK)
+    for first in range(0, len(columns) * PANEL, logits.shape[1] - LANES):
+        scan(
+            logits,
+            first,
+            compute_slice(job, first, weights, columns, board),
+            asked,
+            normalise,
+            tally,
+        )
+    keep_alive((quantised, scales))
 
 
 @kernel

@@ -107,6 +107,7 @@ class Step:
     """One decoder row for each of some hypotheses. A node is a row of the decoder's states."""
 
     source: Reach  # into the source memories; it also holds each row's position
+    first_source: Reach  # the same, for the first of several layers to report its weights apart
     history: Reach  # into the states: each row's ancestors, then the row itself
     parents: Indices  # [rows]: the node that each row continues, or -1
     nodes: Indices  # [rows]: the node that each row writes

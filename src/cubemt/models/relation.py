@@ -51,9 +51,10 @@ class RelationLayer(nn.Module):
         )
 
     def reset_parameters(self) -> None:
-        for layer in (self.split, *self.pairwise, self.mlp[0]):
-            nn.init.kaiming_uniform_(layer.weight)
-        nn.init.zeros_(self.mlp[1].weight)  # the layer starts by adding nothing
+        *inner, last = (self.split, *self.pairwise, *self.mlp)
+        for layer in inner:
+            nn.init.kaiming_uniform_(layer.get_parameter("weight"))
+        nn.init.zeros_(last.get_parameter("weight"))  # the layer starts by adding nothing
 
     def _propagate(self, own: Tensor, other: Tensor, words: Indices, packing: Packing) -> Tensor:
         """Average g over all the partners of some words: [words, inner]."""
@@ -91,8 +92,8 @@ class RelationStack(nn.Module):
 
     def reset_parameters(self) -> None:
         for dense in self.dense:  # pass on the newest input alone
-            nn.init.zeros_(dense.weight)
-            nn.init.eye_(dense.weight[:, -len(dense.weight) :])
+            weight = nn.init.zeros_(dense.get_parameter("weight"))
+            nn.init.eye_(weight[:, -len(weight) :])
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
         earlier = [x]

@@ -1,6 +1,7 @@
 """One Transformer for Marian, T5 and M2M100 checkpoints, and for training from scratch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -92,8 +93,10 @@ class Stack(nn.Module):
         super().__init__()
         layers = range(config.decoder_layers if decoder else config.encoder_layers)
         size = config.decoder_feed_forward if decoder else config.encoder_feed_forward
-        self.self_attention = nn.ModuleList(SelfAttention(config) for _ in layers)
-        self.cross_attention = nn.ModuleList(CrossAttention(config) for _ in layers if decoder)
+        self.self_attention: Iterable[Any] = nn.ModuleList(SelfAttention(config) for _ in layers)
+        self.cross_attention: Iterable[Any] = nn.ModuleList(
+            CrossAttention(config) for _ in layers if decoder
+        )
         self.feed_forward = nn.ModuleList(FeedForward(config, size) for _ in layers)
         self.norm = _norm(config) if config.pre_norm else None
         relative = config.positions == "relative"
@@ -106,7 +109,7 @@ class Stack(nn.Module):
         x: Tensor,  # [rows, width]: embeddings
         own: Reach,
         memories: Sequence[Tensor] = (),
-        source: Reach | None = None,
+        sources: Sequence[Reach] = (),  # for the first layer, and for the others
         states: Sequence[Tensor] = (),
         nodes: Indices | None = None,
     ) -> Tensor:
@@ -117,11 +120,14 @@ class Stack(nn.Module):
         bias = None if self.relative is None else self.relative()
         cross_attention = iter(self.cross_attention)
         layers = zip(self.self_attention, self.feed_forward, strict=True)
+        # Calling `forward` skips PyTorch's hooks, whose cost shows on a lone sentence.
         for depth, (self_attention, feed_forward) in enumerate(layers):
-            x = self_attention(x, own, bias, states[depth] if states else None, nodes)
+            x = self_attention.forward(x, own, bias, states[depth] if states else None, nodes)
             if memories:
-                x = next(cross_attention)(x, memories[depth], source)
-            x = feed_forward(x)
+                x = next(cross_attention).forward(
+                    x, memories[depth], sources[depth > 0 or len(memories) == 1]
+                )
+            x = feed_forward.forward(x)
         return x if self.norm is None else self.norm(x)
 
 
@@ -151,10 +157,10 @@ class Transformer(Seq2Seq):
         own, cross = Reach.between(target, target, causal=True), Reach.between(target, source)
         if feedback is not None:  # a first pass over the given inputs chooses those of a second
             with torch.no_grad():
-                hidden = self.decoder(self.target_embedding(tokens), own, memories, cross)
+                hidden = self.decoder(self.target_embedding(tokens), own, memories, (cross, cross))
                 at = on_device(np.flatnonzero(feedback.replaced), tokens.device)
                 tokens = tokens.index_copy(0, at, feedback.choose(hidden[at - 1]))
-        return self.decoder(self.target_embedding(tokens), own, memories, cross)
+        return self.decoder(self.target_embedding(tokens), own, memories, (cross, cross))
 
     def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
         return [block.attention.new_memory(nodes, like) for block in self.decoder.self_attention]
@@ -163,4 +169,6 @@ class Transformer(Seq2Seq):
         self, tokens: Tensor, step: Step, memories: list[Tensor], states: list[Tensor]
     ) -> Tensor:
         embedded = self.target_embedding(tokens)
-        return self.decoder(embedded, step.history, memories, step.source, states, step.nodes)
+        return self.decoder(
+            embedded, step.history, memories, (step.first_source, step.source), states, step.nodes
+        )

@@ -108,11 +108,11 @@ class Guide:
 
     def pick(
         self,
+        floor: float,  # below which a hypothesis already ranks under a finished one
         scores: list[float],
         words: list[list[int]],
         word_scores: list[list[float]],  # of the best words, the end, and the wanted words
         histories: list[list[int]],
-        floor: float,  # below which a hypothesis already ranks under a finished one
     ) -> list[Cell]:
         cells = []
         for row, (progress, moves) in enumerate(zip(self.progress, self.moves, strict=True)):

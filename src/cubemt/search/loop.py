@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from torch import Tensor
 
 from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq
-from cubemt.models.layout import Indices, Packing, on_device
+from cubemt.models.layout import Indices, Packing
+from cubemt.search.alignment import align
 from cubemt.search.constraints import CANDIDATES, Guide
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
 from cubemt.search.picking import (
@@ -37,7 +38,7 @@ _SENTENCE_OVERHEAD = 16  # tokens
 _ENCODER_PARTS = 24  # of the budget: the encoder takes one at a time, to stay in the cache
 
 # Columns of the table of slots.
-_POSITION, _LIMIT, _FORCED, _EXACT, _FINISHED, _ALIGN, _CONTENT_START, _CONTENT_END = range(8)
+_POSITION, _LIMIT, _FORCED, _EXACT, _FINISHED, _ALIGN = range(6)
 
 
 @dataclass
@@ -55,7 +56,7 @@ class _Live:
     words: Indices  # the last word, which `nodes` has not yet read
     nodes: Indices
     scores: Scores
-    history: Indices  # [hypotheses, words | source focus, steps]
+    history: Indices  # [hypotheses, words | the nodes that chose them, steps]
 
     def take(self, rows: Indices) -> "_Live":
         return _Live(*(array[rows] for array in vars(self).values()))
@@ -71,7 +72,8 @@ class Search(Generic[Ticket]):
         self.statistics = Statistics()
         self.pool = Pool(model)
         self.sentences: dict[int, _Sentence[Ticket]] = {}
-        self.table = np.zeros((0, 8), np.int64)
+        self.attention = np.zeros((0, 2, 0), np.float32)  # by node, while any sentence aligns
+        self.table = np.zeros((0, 6), np.int64)
         none = np.zeros(0, np.int64)
         self.live = _Live(none, none, none, np.zeros(0), np.zeros((0, 2, 0), np.int64))
         budget = _CPU_BUDGET if model.device.type == "cpu" else _GPU_BUDGET
@@ -103,7 +105,6 @@ class Search(Generic[Ticket]):
         self.table = enlarged(self.table, [slots.max() + 1, 0])
         for slot, (ticket, request) in zip(slots.tolist(), arrivals, strict=True):
             self.sentences[slot] = _Sentence(ticket, request)
-            content = request.content or (0, len(request.source))
             self.table[slot] = (
                 0,
                 request.limit,
@@ -111,7 +112,6 @@ class Search(Generic[Ticket]):
                 request.exact,
                 0,
                 request.align,
-                *content,
             )
             if request.constraints:
                 self.guides[slot] = Guide(request.constraints, self.end)
@@ -131,7 +131,7 @@ class Search(Generic[Ticket]):
         if options.method in ("ncp", "acp"):
             leaders, groups = group_by_word(live.slots, live.words)
         parents, borrowed = self._representatives(leaders, groups)
-        hidden, nodes, focus = self._advance(leaders, parents)
+        hidden, nodes, attention = self._advance(leaders, parents)
         rules = self._rules(slots)
         guided = {
             slots[at]: range(*starts[at : at + 2]) for at in (rules == CONSTRAINED).nonzero()[0]
@@ -140,13 +140,14 @@ class Search(Generic[Ticket]):
             max(options.beam + 1, CANDIDATES * bool(guided)), self.model.config.target_vocabulary
         )
         best = self.scorer.best(hidden, columns, self._asked(leaders, guided), options.normalise)
-        words, word_scores, focus = _to_host(*best, focus)
+        words, word_scores, attention = _to_host(*best, attention)
+        self._note_attention(nodes, attention)
 
-        grid = Grid(starts, live.scores, groups, words, word_scores)
+        grid = Grid(starts, live.scores, groups, words.numpy(), word_scores.numpy())
         picks = pick(grid, options, self.end, rules, self.table[slots, _FINISHED])
         if guided:
             picks = self._with_guided(picks, grid, guided)
-        nodes, focus = nodes[groups], focus[groups]
+        nodes = nodes[groups]
         if options.method == "ncp":
             picks = self._rescore(picks, borrowed, nodes)
         self.statistics.hypotheses += len(groups) + picks.merged
@@ -158,7 +159,7 @@ class Search(Generic[Ticket]):
         if (needed := self.table[slots, _POSITION].max() + 1) > history.shape[2]:
             history = enlarged(history, [0, 0, needed + 15])
         history[np.arange(len(chosen)), 0, positions] = picks.words
-        history[np.arange(len(chosen)), 1, positions] = focus[picks.rows]
+        history[np.arange(len(chosen)), 1, positions] = nodes[picks.rows]
         self.table[slots, _POSITION] += 1
         self.live = _Live(chosen, picks.words, nodes[picks.rows], picks.scores, history)
         return self._retire(slots)
@@ -188,7 +189,7 @@ class Search(Generic[Ticket]):
             histories = self.live.history[part, 0, len(sentence.request.forced) : position]
             arrays = (grid.scores[part], grid.words[part], grid.word_scores[part], histories)
             floor = best * (position + 1) ** self.options.length_penalty
-            for cell in self.guides[slot].pick(*(array.tolist() for array in arrays), floor=floor):
+            for cell in self.guides[slot].pick(floor, *(array.tolist() for array in arrays)):
                 rows.append(own[cell.row])
                 words.append(cell.word)
                 scores.append(cell.score)
@@ -216,26 +217,22 @@ class Search(Generic[Ticket]):
         return parents, parents[groups] != live.nodes
 
     def _advance(self, rows: Indices, parents: Indices) -> tuple[Tensor, Indices, Tensor | None]:
-        """Run the decoder on some hypotheses' last words: hidden rows, nodes and source focus."""
+        """Run the decoder on some hypotheses' last words: hidden rows, nodes and attention."""
         slots = self.live.slots[rows]
         self.statistics.rows += len(rows)
-        hidden, nodes, attention = self.pool.advance(
+        return self.pool.advance(
             slots,
             self.live.words[rows],
             parents,
             self.table[slots, _POSITION],
             self.table[slots, _ALIGN].any(),
         )
-        if attention is None:
-            return hidden, nodes, None
-        places = np.arange(attention.shape[1])
-        start, end = self.table[slots, _CONTENT_START:].T
-        outside = (places < start[:, None]) | (places >= end[:, None])
-        return (
-            hidden,
-            nodes,
-            attention.masked_fill(on_device(outside, attention.device), -1).argmax(1),
-        )
+
+    def _note_attention(self, nodes: Indices, attention: Tensor | None) -> None:
+        if attention is not None:
+            shape = (len(self.pool.parents), 2, attention.shape[2])
+            self.attention = enlarged(self.attention, shape)
+            self.attention[nodes, :, : shape[2]] = attention.cpu().numpy().swapaxes(0, 1)
 
     def _rules(self, slots: Indices) -> Indices:
         position, limit, forced, exact = self.table[slots, :_FINISHED].T
@@ -255,7 +252,8 @@ class Search(Generic[Ticket]):
         cells = cells[np.argsort(picks.rows[cells], kind="stable")]
         rows, counts = np.unique(picks.rows[cells], return_counts=True)
         by_row = Packing(counts)
-        hidden, nodes[rows], _ = self._advance(rows, live.nodes[rows])
+        hidden, nodes[rows], attention = self._advance(rows, live.nodes[rows])
+        self._note_attention(nodes[rows], attention)
         exact = self.model.output.score(
             hidden, picks.words[cells][by_row.table], self.options.normalise
         )
@@ -272,14 +270,15 @@ class Search(Generic[Ticket]):
         last_resort = shrinks(options) or slot in self.guides
         if not complete and last_resort and any(h.complete for h in sentence.finished):
             return
-        tokens, focus = live.history[
-            row, :, len(sentence.request.forced) : length - complete
-        ].tolist()
+        request, focus = sentence.request, []
+        words, nodes = live.history[row, :, len(request.forced) : length]
+        tokens = words[: len(words) - complete].tolist()
+        if request.align and tokens:
+            start, end = request.content or (0, len(request.source))
+            focus = [start + at for at in align(self.attention[nodes, :, start:end], len(tokens))]
         total = float(live.scores[row])
         score = total / length**options.length_penalty
-        sentence.finished.append(
-            Hypothesis(tokens, total, length, score, complete, focus * sentence.request.align)
-        )
+        sentence.finished.append(Hypothesis(tokens, total, length, score, complete, focus))
         sentence.finished.sort(key=lambda hypothesis: -hypothesis.score)
         del sentence.finished[options.beam :]
         self.table[slot, _FINISHED] = len(sentence.finished)
@@ -315,16 +314,13 @@ class Search(Generic[Ticket]):
         return sentence.ticket, sentence.finished
 
 
-def _to_host(words: Tensor, scores: Tensor, focus: Tensor | None) -> tuple[Indices, ...]:
+def _to_host(*tensors: Tensor | None) -> list[Any]:
     """Fetch a step's results with a single wait for the device."""
-    focus = torch.zeros(len(words), dtype=torch.int64) if focus is None else focus
-    device = words.device
-    if device.type == "cuda":
-        words, scores, focus = (
-            part.to("cpu", non_blocking=True) for part in (words, scores, focus)
-        )
-        torch.cuda.current_stream(device).synchronize()
-    return words.numpy(), scores.numpy(), focus.numpy()
+    if (first := tensors[0]) is None or first.is_cpu:
+        return [*tensors]
+    copies = [None if part is None else part.to("cpu", non_blocking=True) for part in tensors]
+    torch.cuda.current_stream(first.device).synchronize()
+    return copies
 
 
 def search_all(search: Search[int], requests: Sequence[Request]) -> list[list[Hypothesis]]:

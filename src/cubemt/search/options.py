@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # the command line reads this module's defaults before it nee
 Method = Literal["cube", "beam", "ncp", "acp"]
 
 DEFAULT_BEAM = 4
-DEFAULT_MARGIN = 1.2
+DEFAULT_MARGIN = 1.0
 WIDEST_BEAM = 256
 
 
@@ -72,7 +72,7 @@ class Hypothesis:
     length: int  # with them
     score: float  # what it was ranked by
     complete: bool  # false if it reached the limit instead of ending
-    focus: list[int]  # if asked for: the source position that each token attended to most
+    focus: list[int]  # if asked for: each token's source position
 
 
 @dataclass

@@ -5,9 +5,12 @@ node, which points at the node it continues, so choosing among hypotheses moves 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from cubemt.kernels.target import kernel
@@ -18,7 +21,7 @@ from cubemt.models.relation import sequence_means
 FREE = -1
 
 
-def enlarged(array: Indices, shape: Sequence[int], fill: int = 0) -> Indices:
+def enlarged(array: NDArray[Any], shape: Sequence[int], fill: int = 0) -> NDArray[Any]:
     """Return an array at least this large that begins with `array`."""
     missing = [max(0, wanted - has) for wanted, has in zip(shape, array.shape, strict=True)]
     if not any(missing):
@@ -129,7 +132,7 @@ class Pool:
         self, slots: Indices, words: Indices, parents: Indices, positions: Indices, align: bool
     ) -> tuple[Tensor, Indices, Tensor | None]:
         """Feed each row its word; a sentence's rows must be adjacent. Return the hidden rows,
-        their new nodes and, if `align`, their attention over the source."""
+        their new nodes and, if `align`, their attention: [first layer | later, rows, source]."""
         nodes = self._new_nodes(slots, parents)
         paths = np.empty((len(nodes), positions.max() + 1), np.int64)
         _trace(self.parents, nodes, positions, paths)
@@ -138,10 +141,12 @@ class Pool:
         starts = runs(slots)
         sentences = slots[starts[:-1]]
         keys, lengths = self._keys(sentences), self.source_lengths[sentences]
-        attention = torch.zeros(len(nodes), keys.shape[1], device=self.device) if align else None
-        source = Reach(keys, lengths, starts, positions, attention=attention)
+        attention = torch.zeros(2, len(nodes), keys.shape[1], device=self.device) if align else None
+        first = source = Reach(keys, lengths, starts, positions)
+        if attention is not None:
+            first, source = (replace(source, attention=part) for part in attention)
 
-        step = Step(source, history, parents, nodes)
+        step = Step(source, first, history, parents, nodes)
         tokens = on_device(words, self.device)
         hidden = self.model.step(tokens, step, self.memories.tensors, self.states.tensors)
         return hidden, nodes, attention

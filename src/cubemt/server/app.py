@@ -28,7 +28,10 @@ Result = TypeVar("Result")
 Fields = dict[str, Any]
 MOST_ALTERNATIVES = 10
 _QUICK = 2000  # characters that the event loop may prepare itself
-_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "connect-src 'self'; img-src data:"
+)
 
 
 def _json(content: Any, status: int = 200) -> Response:

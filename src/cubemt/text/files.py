@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count, zip_longest
 from pathlib import Path
@@ -19,7 +19,7 @@ LONGEST_LINE = 1_000_000  # characters
 
 # Decoders work a block ahead, so an exception could not name the line. This mark can.
 _UNDECODABLE = "\udfff"
-codecs.register_error("cubemt.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("cubemt.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def undecodable(name: str, line: int, encoding: str) -> InputError:
@@ -56,7 +56,7 @@ def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
         raise InputError(f"{name}: {error}") from None
 
 
-def in_parallel(sides: dict[str, Iterable[str]]) -> Iterator[tuple[str, ...]]:
+def in_parallel(sides: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, ...]]:
     """Zip named texts line by line. If their lengths differ, the error gives every count."""
     counts = dict.fromkeys(sides, 0)
     for lines in zip_longest(*sides.values()):

@@ -82,7 +82,7 @@ def lost_numbers(source: str, output: str) -> list[Number]:
                 pieces & {parts[0], *(str(int(parts[0][:3]) + shift) for shift in (-12, 12))}
             )
         in_a_time = ":" in (source[start - 1 : start], source[end : end + 1])
-        in_a_time = in_a_time or number.text.replace(".", ":") in output
+        in_a_time = in_a_time or ("." in number.text and number.text.replace(".", ":") in output)
         listed = " " in number.text  # perhaps two numbers
         return (in_a_time or listed) and {*parts} - {"0"} <= pieces
 

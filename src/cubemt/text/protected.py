@@ -27,7 +27,8 @@ _VERBATIM = [
     rf"(?<!{_NAME})[[\w.%+'-]--[{UNSPACED}]]{{1,64}}+@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++",
     rf"{_START}(?:[A-Za-z0-9-]{{1,63}}+\.){{1,6}}[a-z]{{2,12}}/{_ADDRESS}",
     # Paths: with backslashes, from a root, or relative and ending in a file's name.
-    rf"(?<!{_NAME}|\\)(?:[A-Za-z]:|{_NAME}*+)(?:\\++(?:[A-Z]\w*+(?:\ [A-Z(][\w)]*+){{1,3}}(?=\\)|{_NAME}*))+(?<![.])",
+    rf"(?<!{_NAME}|\\)(?:[A-Za-z]:|{_NAME}*+)"
+    rf"(?:\\++(?:[A-Z]\w*+(?:\ [A-Z(][\w)]*+){{1,3}}(?=\\)|{_NAME}*))+(?<![.])",
     rf"(?<!{_NAME}|[/)])(?:~|\.\.?|[A-Za-z]:)?(?:/{_NAME}+)+/?(?<![.])",
     rf"(?<!{_NAME}|/)(?:{_NAME}++/)++{_NAME}+\.[a-z][a-z0-9]{{0,4}}\b",
     # Placeholders: braces, printf, Qt, shell variables and character references.
@@ -86,7 +87,9 @@ def find_protected(text: str) -> list[Item]:
     opened: list[int] = []
     for match in _PROTECTED.finditer(text):
         name = (match["name"] or "").lower()
-        items.append(Item(*match.span(), "break" if name in _BLOCK_NAMES else "atom", name))
+        items.append(
+            Item(match.start(), match.end(), "break" if name in _BLOCK_NAMES else "atom", name)
+        )
         if not name or name in _BLOCK_NAMES or match["empty"]:
             continue
         if not match["closing"]:
@@ -94,7 +97,7 @@ def find_protected(text: str) -> list[Item]:
         elif partners := [index for index in opened[-32:] if items[index].name == name]:
             first = items[partners[-1]]
             items[partners[-1]] = Item(first.start, first.end, "open", name)
-            items[-1] = Item(*match.span(), "close", name)
+            items[-1] = Item(match.start(), match.end(), "close", name)
             while opened.pop() != partners[-1]:
                 pass
     return items

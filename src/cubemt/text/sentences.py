@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import regex
 import sentencex
@@ -11,7 +12,8 @@ from cubemt.text.vocabulary import Span
 # What no model writes back: line breaks, tabs, other control characters and columns of spaces.
 _SEPARATOR = regex.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+| {3,}|\Z")
 _LIST_MARKERS = regex.compile(
-    r"(?:\s*+(?:(?:[-–—*+>#]++|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]|\d++(?:\.\d++)++\.|\[[ xX]\])\s|[•·‣◦▪●■□]))*+"
+    r"(?:\s*+(?:(?:[-–—*+>#]++|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]"
+    r"|\d++(?:\.\d++)++\.|\[[ xX]\])\s|[•·‣◦▪●■□]))*+"
 )
 _ENCLOSING = regex.compile(r"[\"“”„«»()]")
 _MAY_END_INSIDE = regex.compile(r"[\p{Sentence_Terminal}…;].*\w")
@@ -67,7 +69,7 @@ def sentences(text: str, language: str) -> Iterator[Span]:
     for separator in _SEPARATOR.finditer(text):
         start, end = _LIST_MARKERS.match(text, start, separator.start()).end(), separator.start()
         cuts = [start, *(start + cut for cut in _starts(text[start:end], language)), end]
-        for first, last in zip(cuts, cuts[1:], strict=False):
+        for first, last in pairwise(cuts):
             if text[first:last].strip():
                 yield trimmed(text, first, last)
         start = separator.end()

@@ -10,8 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cubemt.errors import InputError
 from cubemt.models.layout import Indices
@@ -19,7 +21,8 @@ from cubemt.text.tokenizer import Tokenizer
 from cubemt.training.pairs import Pair
 from cubemt.training.recipe import Data
 
-Example = tuple[Sequence[int] | Indices, Sequence[int] | Indices]  # with their special tokens
+Tokens = Sequence[int] | NDArray[Any]
+Example = tuple[Tokens, Tokens]  # with their special tokens
 TOKENS, BLOCKS = "tokens.bin", "blocks.npy"
 
 _BLOCK_PAIRS = 32

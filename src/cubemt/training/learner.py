@@ -1,8 +1,6 @@
 """One update: share a batch out, take its gradient, and step the optimisers."""
 
-import ctypes
 import math
-import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -18,6 +16,7 @@ from cubemt.kernels.training.linear import int8_matmul, int8_pass, use_int8_prod
 from cubemt.models.layers import MASK_GENERATOR, Linear
 from cubemt.training.cluster import Cluster
 from cubemt.training.corpus import Example
+from cubemt.training.memory import keep_freed_memory
 from cubemt.training.objective import Objective
 from cubemt.training.optimiser import Muon
 from cubemt.training.recipe import Recipe
@@ -37,18 +36,6 @@ def _start_lane(threads: int) -> None:
     torch.set_num_threads(threads)
 
 
-def _keep_freed_memory() -> None:
-    """Stop glibc returning each step's activations to the system, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for setting, size in (
-            (trim_threshold, 1 << 30),
-            (top_pad, 64 << 20),
-            (mmap_threshold, 32 << 20),
-        ):
-            ctypes.CDLL(None).mallopt(setting, size)
-
-
 class Learner:
     """On a CPU, each of several threads takes a part of the batch through the whole model. That
     keeps the cores busier than sharing out each small operator does."""
@@ -63,8 +50,8 @@ class Learner:
         if self.products:
             use_packed_attention(self.model)
         if self.device.type == "cpu":
-            _keep_freed_memory()
-        self.shared: nn.Module = objective
+            keep_freed_memory()
+        self.shared: Any = objective
         self.lanes = 1
         if cluster.size > 1:
             self.shared = DistributedDataParallel(objective, broadcast_buffers=False)

@@ -15,12 +15,14 @@ from cubemt.training.corpus import Corpus, Position
 from cubemt.training.curves import plot_curves
 from cubemt.training.folder import RunFolder
 from cubemt.training.learner import Learner
+from cubemt.training.memory import return_freed_memory
 from cubemt.training.oracles import gold_share
 from cubemt.training.recipe import Optimiser
 from cubemt.training.report import Report
 from cubemt.training.validation import Quality, Validator
 
 _LOG_EVERY = 10  # steps
+_TRIM_EVERY = 100  # steps
 _AVERAGE_EVERY = 4  # steps
 _AVERAGE_SPAN = 0.1  # of the steps so far
 _AVERAGE = "average/"
@@ -94,7 +96,8 @@ class Loop:
             else "no checkpoint was written"
         )
         return TrainingError(
-            f"the loss is not finite at step {self.counters.step + 1}; {kept}. Try a lower optimiser.learning_rate"
+            f"the loss is not finite at step {self.counters.step + 1}; {kept}. "
+            "Try a lower optimiser.learning_rate"
         )
 
     def _check_weights(self) -> None:
@@ -140,6 +143,8 @@ class Loop:
         if not (math.isfinite(loss) and self.learner.update(rate)):
             raise self._diverged()
         counters.step, counters.position = counters.step + 1, asdict(position)
+        if counters.step % _TRIM_EVERY == 0:
+            return_freed_memory()
         if counters.step % _AVERAGE_EVERY == 0:
             share = min(1, _AVERAGE_EVERY / (_AVERAGE_SPAN * counters.step))
             for name, weight in self.learner.parameters.items():
@@ -181,7 +186,9 @@ class Loop:
             return quality, best, time.monotonic() - began
 
         self._check_weights()
+        return_freed_memory()
         quality, best, seconds = self.cluster.on_leader(measure)
+        return_freed_memory()
         self.report.validated(counters.step, quality, averaged)
         lower = counters.lowest_loss is None or quality.dev_loss < counters.lowest_loss
         counters.stale = 0 if lower or best != counters.best else counters.stale + 1

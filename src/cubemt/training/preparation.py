@@ -91,7 +91,7 @@ def prepare(
     say(f"{count:,} training pairs, {len(pairs):,} for development; skipped {reasons or 'none'}")
 
     foreign = (folder.path / native.PRETRAINED).exists()
-    sizing.size_run(recipe, tokens, device.type, init and init.config, foreign)
+    sizing.size_run(recipe, tokens, device.type, init.config if init else None, foreign)
     _settle_precision(recipe, device, foreign)
     config = (
         sizing.continued_config(recipe, init.config)

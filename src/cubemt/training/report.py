@@ -40,6 +40,7 @@ class Report:
 
     def validated(self, step: int, quality: Quality, averaged: bool) -> None:
         self.say(
-            f"step {step}{', averaged' * averaged}: BLEU {quality.bleu:.2f}, chrF {quality.chrf:.2f}, "
-            f"loss {quality.dev_loss:.3f}, mean |log Z| {quality.mean_abs_log_z:.2f}"
+            f"step {step}{', averaged' * averaged}: BLEU {quality.bleu:.2f}, "
+            f"chrF {quality.chrf:.2f}, loss {quality.dev_loss:.3f}, "
+            f"mean |log Z| {quality.mean_abs_log_z:.2f}"
         )

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -101,7 +102,8 @@ def _build_loop(
     )
     size = sum(weight.numel() for weight in model.parameters())
     report.say(
-        f"{described.config.architecture}, {size:,} parameters, {recipe.run.precision} on {cluster.device.type}"
+        f"{described.config.architecture}, {size:,} parameters, "
+        f"{recipe.run.precision} on {cluster.device.type}"
     )
     held_out = read_json(folder.data / DEVELOPMENT)
     self_norm = recipe.loss.self_norm > 0
@@ -199,9 +201,10 @@ def train(
                 if result is None:
                     report.say(f"stopped at step {loop.counters.step}; the same command resumes")
                     raise TrainingInterrupted(signals[0] if signals else signal.SIGTERM)
-                cluster.on_leader(lambda: folder.finish(result))
+                cluster.on_leader(partial(folder.finish, result))
             report.say(
-                f"kept the weights of step {result['kept']['step']}, BLEU {result['kept']['bleu']:.2f}, in {folder.path}"
+                f"kept the weights of step {result['kept']['step']}, "
+                f"BLEU {result['kept']['bleu']:.2f}, in {folder.path}"
             )
         result = folder.record()["result"]
     kept = result["kept"]

@@ -74,8 +74,9 @@ def size_run(
 
 
 def _relation(recipe: Recipe) -> RelationConfig:
-    given = recipe.relation.model_dump() | {"windows": tuple(recipe.relation.windows)}
-    return RelationConfig(**given | {"layers": given["layers"] or 0})
+    given = recipe.relation.model_dump(exclude_none=True)
+    given["windows"] = tuple(given["windows"])
+    return RelationConfig(**given)
 
 
 def new_config(recipe: Recipe, words: int) -> ModelConfig:

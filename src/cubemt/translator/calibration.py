@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
+from cubemt.kernels.leaves import Int8Output
 from cubemt.kernels.screening import Screen, fit
 from cubemt.models.layout import Indices
 from cubemt.search.loop import Search, search_all
@@ -32,11 +33,13 @@ _MOST_MISSED = 0.005  # of the best words, on the sentences kept for checking
 _MOST_ERROR = 0.05  # nats, on average, in their log-probabilities
 
 
-class _Recorder:
+class Recorder:
+    """A scorer that keeps each step's question, and the full layer's best word and its score."""
+
     reads_source = True
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.output = runtime.model.output
+    def __init__(self, output: Int8Output) -> None:
+        self.output = output
         self.steps: list[tuple[Tensor, Indices, Tensor, Tensor]] = []
 
     def best(
@@ -46,56 +49,49 @@ class _Recorder:
         self.steps.append((hidden, asked, words[:, 0], scores[:, 0]))
         return words, scores
 
+    def judge(self, screen: Screen) -> tuple[float, float]:
+        """The share of best words that a screen misses, and its mean error on the others."""
+        missed, errors = [], []
+        for hidden, asked, words, scores in self.steps:
+            found, estimates = screen.best(hidden, 1, asked, True)
+            missed.append(wrong := found[:, 0] != words)
+            errors.append((estimates[:, 0] - scores)[~wrong].abs())
+        return float(torch.cat(missed).float().mean()), float(torch.cat(errors).mean())
 
-def _record(runtime: Runtime, frame: Frame, count: int, seed: int) -> _Recorder:
-    tokenizer, recorder = runtime.tokenizer, _Recorder(runtime)
+
+def _record(runtime: Runtime, output: Int8Output, frame: Frame, count: int, seed: int) -> Recorder:
+    tokenizer, recorder = runtime.tokenizer, Recorder(output)
     # Ids run from frequent words to rare ones, so this draws them by Zipf's law.
-    ranks = np.random.default_rng(seed).uniform(
-        np.log(4), np.log(tokenizer.source.size), (count, _WORDS)
-    )
-    requests = [
-        Request(frame.around(ids), _STEPS, frame.forced)
-        for ids in np.exp(ranks).astype(int).tolist()
-    ]
+    bounds = np.log([4, tokenizer.source.size])
+    sources = np.exp(np.random.default_rng(seed).uniform(bounds[0], bounds[1], (count, _WORDS)))
+    requests = [Request(frame.around(ids), _STEPS) for ids in sources.astype(int).tolist()]
     options = SearchOptions(method="beam", beam=1, scorer=recorder)
     search_all(Search(runtime.model, tokenizer.start, tokenizer.end, options), requests)
     return recorder
 
 
-def measure(screen: Screen, recorder: _Recorder) -> tuple[float, float]:
-    """The share of best words that a screen misses, and the mean error in the others' scores."""
-    missed, errors = [], []
-    for hidden, asked, words, scores in recorder.steps:
-        found, estimates = screen.best(hidden, 1, asked, True)
-        missed.append(wrong := found[:, 0] != words)
-        errors.append((estimates[:, 0] - scores)[~wrong].abs())
-    return float(torch.cat(missed).float().mean()), float(torch.cat(errors).mean())
-
-
-def _calibrate(runtime: Runtime, frame: Frame) -> dict[str, Tensor]:
+def _calibrate(runtime: Runtime, output: Int8Output, frame: Frame) -> dict[str, Tensor]:
     """Return the factors, or nothing if they fail the check."""
-    output, engine = runtime.model.output, runtime.engine
     with torch_threads(1), torch.no_grad():  # one thread fixes the order of float sums
-        hidden = torch.cat([step[0] for step in _record(runtime, frame, _SENTENCES, 0).steps])
+        steps = _record(runtime, output, frame, _SENTENCES, 0).steps
+        hidden = torch.cat([step[0] for step in steps])
         if len(hidden) < 2 * hidden.shape[1]:
             return {}
-        factors = fit(output, hidden)  # type: ignore[arg-type]
-        missed, error = measure(
-            Screen(output, factors, engine), _record(runtime, frame, _CHECKED, 1)
-        )  # type: ignore[arg-type]
+        factors = fit(output, hidden)
+        missed, error = _record(runtime, output, frame, _CHECKED, 1).judge(Screen(output, factors))
     return factors if missed <= _MOST_MISSED and error <= _MOST_ERROR else {}
 
 
-def _cached(runtime: Runtime, frame: Frame) -> dict[str, Tensor]:
-    key = hashlib.sha256(repr((_VERSION, frame.before, frame.after, frame.forced)).encode())
-    key.update(runtime.model.output.matrix.by_output[1].tobytes())  # type: ignore[union-attr,index]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "cubemt"  # noqa: PTH111
-    path = folder / f"screen-{key.hexdigest()[:24]}.safetensors"
-    with suppress(OSError, SafetensorError):
-        return load(path.read_bytes())
-    factors = _calibrate(runtime, frame)
-    with suppress(OSError):  # without a cache, the next run fits the same factors again
-        folder.mkdir(parents=True, exist_ok=True)
+def _cached(runtime: Runtime, output: Int8Output, frame: Frame) -> dict[str, Tensor]:
+    key = hashlib.sha256(repr((_VERSION, frame.before, frame.after)).encode())
+    key.update(output.matrix.by_output[1].tobytes())
+    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    name = f"cubemt/screen-{key.hexdigest()[:24]}.safetensors"
+    with suppress(OSError, RuntimeError, SafetensorError):
+        return load((home.expanduser() / name).read_bytes())
+    factors = _calibrate(runtime, output, frame)
+    with suppress(OSError, RuntimeError):  # without a cache, each run fits the same factors
+        (path := home.expanduser() / name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as temporary:
             temporary.write_bytes(save(factors))
     return factors
@@ -112,13 +108,11 @@ class Screens:
         self._applies = is_t5 and config.width % 128 == 0 and config.target_vocabulary >= 16_000
 
     def get(self, frame: Frame) -> Screen | None:
-        runtime = self._runtime
-        if not (self._applies and runtime.engine):
+        output: object = self._runtime.model.output
+        if not (self._applies and isinstance(output, Int8Output)):
             return None
         with self._lock:
             if frame.before not in self._made:
-                factors = _cached(runtime, frame)
-                self._made[frame.before] = (
-                    Screen(runtime.model.output, factors, runtime.engine) if factors else None
-                )  # type: ignore[arg-type]
+                factors = _cached(self._runtime, output, frame)
+                self._made[frame.before] = Screen(output, factors) if factors else None
             return self._made[frame.before]

@@ -104,7 +104,7 @@ class Attempt:
         request = replace(
             job.request(ids),
             align=job.align or bool(failed or masked.wrappers or masked.emphasised),
-            constraints=failed and self.constraints(failed, len(ids)),
+            constraints=self.constraints(failed, len(ids)) if failed else None,
         )
         options = (
             job.search
@@ -177,16 +177,13 @@ def _judged(segment: Segment, job: Job, depth: int) -> Task[Judged]:
             second, faults = yield from retry.search(first)
             if faults.weight < weight:
                 best, weight = second, faults.weight
-    if (
-        weight
-        and depth < _DEEPEST_SPLIT
-        and tokens >= _FEWEST_TOKENS_TO_SPLIT
-        and not job.output_limit
-    ):
-        if len(spans := segment.clauses(vocabulary, None)) > 1:
-            third, own = yield from _in_parts(segment, spans, job, depth + 1)
-            if own < weight:
-                best, weight = third, own
+    can_split = (
+        depth < _DEEPEST_SPLIT and tokens >= _FEWEST_TOKENS_TO_SPLIT and not job.output_limit
+    )
+    if weight and can_split and len(spans := segment.clauses(vocabulary, None)) > 1:
+        third, own = yield from _in_parts(segment, spans, job, depth + 1)
+        if own < weight:
+            best, weight = third, own
     return best, weight
 
 

@@ -72,10 +72,10 @@ class Segment:
                 unclosed += 1
             elif item.kind == "close" and unclosed:
                 unclosed -= 1
-            elif item.kind == "close" and first and self.items[first - 1].kind == "open":
-                if not self.text[self.items[first - 1].end : start].strip():
-                    first -= 1
-                    start = self.items[first].start
+            elif item.kind == "close" and first:
+                before = self.items[first - 1]
+                if before.kind == "open" and not self.text[before.end : start].strip():
+                    first, start = first - 1, before.start
         for item in self.items[last : last + unclosed]:
             if item.kind != "close" or self.text[end : item.start].strip():
                 break

@@ -60,7 +60,9 @@ class Scheduler:
     def submit(self, tasks: Iterable[Task[Result]], caller: Hashable) -> list[Future[Result]]:
         """Queue tasks. Cancelling a future drops its task unless it is already in a batch."""
         jobs = [_Job(task, caller) for task in tasks]
-        self._enqueue([job for job in jobs if job.resume(None)], urgent=False)
+        waiting = [job for job in jobs if job.resume(None)]
+        # A long sentence that started last would finish alone, in a nearly empty batch.
+        self._enqueue(sorted(waiting, key=lambda job: -len(job.request.source)), urgent=False)
         return [job.future for job in jobs]
 
     def _enqueue(self, jobs: list[_Job], *, urgent: bool) -> None:
