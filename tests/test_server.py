@@ -165,7 +165,7 @@ def test_sigterm_finishes_accepted_work_and_no_text_is_logged():
     with serving("--to", "de") as (address, process), ThreadPoolExecutor(1) as pool:
         with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as connection:
             body = f"source=en&target=de&q={'The+house+is+small.+' * 300}".encode()
-            head = f"POST /translate?note=private HTTP/1.1\r\nHost: a\r\n"
+            head = "POST /translate?note=private HTTP/1.1\r\nHost: a\r\n"
             head += f"Content-Length: {len(body)}\r\n"
             connection.sendall(
                 f"{head}Content-Type: application/x-www-form-urlencoded\r\n\r\n".encode() + body

@@ -139,6 +139,8 @@ def test_nothing_is_dropped_from_a_long_text(t5, joint):
         ("0.075", "75", ["0.075"]),
         ("3 and 3", "3", ["3"]),
         ("12", "120", ["12"]),
+        ("It is -4 or (−2.5)", "Es ist 4 oder minus 2,5", ["4"]),
+        ("5 -10", "5 bis 10", []),
         ("at 5 p.m. or 9:30", "um 17 Uhr oder 9.30", []),
         ("05/12/2020", "12.5.2020", []),
         ("5月有3亿人", "300 million people in May", []),
@@ -180,6 +182,17 @@ def test_long_numbers_keep_their_digits(t5):
 )
 def test_markup_and_capitals_follow_their_words(t5, text, pattern):
     assert re.search(pattern, t5.translate([text])[0])
+
+
+def test_a_short_clause_is_not_dropped(t5):
+    assert re.search("Zusammenfass.*Katze", t5.translate(["summarize: The cat sleeps."])[0])
+    assert re.search("[-–]12", t5.translate(["The temperature fell to -12.5 degrees."])[0])
+    assert "lacks" in t5.translate_detailed(["Όλα καλά."])[0].warnings[0]
+
+
+def test_a_capital_that_the_model_lacks_is_restored(t5):
+    (output,) = t5.translate(["The doctors from Egypt spoke to the public about oil."])
+    assert all(word in output for word in ("Ärzte", "Ägypten", "Öffentlichkeit", "Öl"))
 
 
 def test_single_words_neither_loop_nor_vanish(t5):

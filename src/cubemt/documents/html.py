@@ -168,7 +168,7 @@ def html_units(
                     end,
                     Code("atom" if event.kind == "atom" else event.kind, raw, event.name),
                 )
-            )  # type: ignore[arg-type]
+            )
         else:
             finish()
     finish()

@@ -16,6 +16,7 @@ def _parse(code: str) -> Language | None:
         return None
 
 
+@lru_cache(maxsize=4096)
 def short_code(code: str) -> str:
     """The usual code for a language, without script or region: `cmn_Hans` gives `zh`."""
     language = _parse(code)

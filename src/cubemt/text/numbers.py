@@ -15,6 +15,8 @@ _AMOUNT = regex.compile(r"([1-9]\d{0,2}(?:([.,])\d{3})(?:\2\d{3})*|\d+)(?:(?!\2)
 _SCALE = regex.compile(r"\s?(?:[百千万萬亿億兆만억조]|(?:lakh|crore|billion|trillion|bn|k)s?\b)")
 _EASTERN_SCALE = regex.compile(r"[万萬亿億兆만억조]")
 _NAMED = regex.compile(r"\s?(?:[月월折成]|世纪|世紀|年代)")  # 5月 is May
+_NEGATIVE = regex.compile(r"(?<=(?:^|[^\d\s]\s|[(=])[-−–])")
+_SIGNED = regex.compile(rf"(?:[-−–]|minus|moins|menos|[负負]|零下)\s?({_NUMBER.pattern})")
 _AFTERNOON = regex.compile(r"(?:[:.]\d\d)?\s?[ap]\.?m\b", regex.IGNORECASE)
 
 
@@ -22,14 +24,14 @@ _AFTERNOON = regex.compile(r"(?:[:.]\d\d)?\s?[ap]\.?m\b", regex.IGNORECASE)
 class Number:
     span: Span
     text: str
+    negative: bool
 
     @property
     def spellings(self) -> list[str]:
         """The ways in which a translation may write it."""
         swapped = self.text.translate(str.maketrans(",.", ".,"))
-        return [
-            *dict.fromkeys([self.text, swapped] if len(values(self.text)) == 1 else [self.text])
-        ]
+        forms = [self.text, swapped] if len(values(self.text)) == 1 else [self.text]
+        return ["-" * self.negative + form for form in dict.fromkeys(forms)]
 
 
 def _digits(text: str) -> str:
@@ -54,7 +56,8 @@ def _significant(text: str) -> str:
 
 
 def find_numbers(text: str) -> list[Number]:
-    return [Number(match.span(), match[0]) for match in _NUMBER.finditer(text)]
+    matches = _NUMBER.finditer(text)
+    return [Number(m.span(), m[0], bool(_NEGATIVE.match(text, m.start()))) for m in matches]
 
 
 def lost_numbers(source: str, output: str) -> list[Number]:
@@ -86,4 +89,7 @@ def lost_numbers(source: str, output: str) -> list[Number]:
         listed = " " in number.text  # perhaps two numbers
         return (in_a_time or listed) and {*parts} - {"0"} <= pieces
 
-    return [number for number in doubtful if not converted(number)]
+    def unsigned(number: Number) -> bool:
+        return number.negative and values(number.text) not in map(values, _SIGNED.findall(output))
+
+    return [n for n in wanted if unsigned(n) or (n in doubtful and not converted(n))]

@@ -16,7 +16,7 @@ _LIST_MARKERS = regex.compile(
     r"|\d++(?:\.\d++)++\.|\[[ xX]\])\s|[•·‣◦▪●■□]))*+"
 )
 _ENCLOSING = regex.compile(r"[\"“”„«»()]")
-_MAY_END_INSIDE = regex.compile(r"[\p{Sentence_Terminal}…;].*\w")
+_MAY_END_INSIDE = regex.compile(r"[\p{Sentence_Terminal}…;].")
 _INITIALS = regex.compile(r"(?r)(?:\b\p{L}\.){2}\s*\Z|\b\p{Lu}\.\s*\Z")
 _LETTER = regex.compile(r"\w")
 # Places to cut a run-on, best first. A cut falls at the end of a match.
@@ -43,23 +43,24 @@ def _starts(text: str, language: str) -> Iterator[int]:
     if not _MAY_END_INSIDE.search(text):
         return
     # sentencex keeps a quotation whole, and models then drop all but its first sentence.
-    bare, start = _ENCLOSING.sub(" ", text), 0
+    bare, first = _ENCLOSING.sub(" ", text), _LETTER.search(text)
+    following = first
     for boundary in sentencex.get_sentence_boundaries(language, bare)[:-1]:
         end = trimmed(bare, boundary["start_index"], boundary["end_index"])[1]
-        first, following = _LETTER.search(text, start), _LETTER.search(text, end)
-        if (
-            not (first and following)
-            or first.start() >= end
-            or _INITIALS.search(bare[max(start, end - 8) : end])
-        ):
+        if not (first and following) or following.start() >= end:  # no word since the last
+            continue
+        following = _LETTER.search(text, end)
+        if not following or _INITIALS.search(bare[max(0, end - 8) : end]):
             continue
         if following[0].islower() and not first[0].islower():  # "Why?" he asked.
             continue
         space = text.find(" ", end, following.start())
         if space >= 0:
-            yield (start := space)
+            first = following
+            yield space
         elif text[end - 1] > "\u2e80":  # CJK sentences have no space between them
-            yield (start := end + (text[end] in "”»)"))
+            first = following
+            yield end + (text[end] in "”»)")
 
 
 def sentences(text: str, language: str) -> Iterator[Span]:

@@ -65,10 +65,14 @@ class Vocabulary(ABC):
     def decode(self, ids: Sequence[int]) -> str:
         return self.decode_located(ids)[0]
 
-    def decode_located(self, ids: Sequence[int]) -> tuple[str, list[Span]]:
+    def decode_located(
+        self, ids: Sequence[int], guesses: Mapping[int, str] | None = None
+    ) -> tuple[str, list[Span]]:
         """Return the tokens' text, on one line, and each token's characters."""
         decoder = codecs.getincrementaldecoder("utf-8")("ignore")
         parts = [decoder.decode(self.spell(index)) for index in ids]
+        for at, guess in (guesses or {}).items():
+            parts[at] = guess
         whole = _LINE_BREAK.sub(" ", "".join(parts))
         text = whole.strip(" ")
         margin = len(whole) - len(whole.lstrip(" "))

@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 from cubemt.search.constraints import Constraints
 from cubemt.search.options import Hypothesis
 from cubemt.text.edits import Edit, Edited
+from cubemt.text.languages import short_code
 from cubemt.text.numbers import find_numbers
 from cubemt.text.protected import find_identifiers
+from cubemt.text.umlauts import guess_umlauts
 from cubemt.text.vocabulary import Span
 from cubemt.translator.checks import Faults, check
 from cubemt.translator.masking import Masked, mask
@@ -20,7 +22,7 @@ from cubemt.translator.scheduler import Task
 from cubemt.translator.segments import Job
 
 _DEEPEST_SPLIT = 2
-_FEWEST_TOKENS_TO_SPLIT = 12
+_FEWEST_TOKENS_TO_SPLIT = 6
 _MOST_PHRASES = 24
 Judged = tuple[Translation, int]  # with its faults' weight
 
@@ -114,10 +116,12 @@ class Attempt:
         hypotheses = yield options, request
 
         def read(hypothesis: Hypothesis) -> tuple[Translation, Faults]:
-            output, links = job.read(masked.text, spans, hypothesis)
-            faults = check(
-                masked, self.names, self.terms, output, hypothesis, job.tokenizer.target.unknown
-            )
+            german = short_code(job.frame.target or "") == "de"
+            guesses = guess_umlauts(hypothesis.tokens, job.tokenizer.target) if german else {}
+            output, links = job.read(masked.text, spans, hypothesis, guesses)
+            faults = check(masked, self.names, self.terms, output)
+            faults.unknown = hypothesis.tokens.count(job.tokenizer.target.unknown) > len(guesses)
+            faults.cut_off = not hypothesis.complete
             text, links = (
                 (masked.segment.text, []) if faults.empty else masked.restore(output, links)
             )
@@ -156,8 +160,10 @@ def _judged(segment: Segment, job: Job, depth: int) -> Task[Judged]:
     vocabulary = job.tokenizer.source
     attempt = Attempt.prepare(segment, job)
     if not any(map(str.isalpha, attempt.masked.without_stand_ins(attempt.masked.text))):
+        text = attempt.masked.restore(attempt.masked.text, [])[0]  # with any glossary terms
+        unread = text == segment.text and segment.has_words() and not vocabulary.knows(text)
         return Translation(
-            attempt.masked.restore(attempt.masked.text, [])[0] if job.glossary else segment.text
+            text, warnings=["the model lacks this text's letters, so it was kept"] * unread
         ), 0
     tokens = len(vocabulary.encode(attempt.masked.text))
     if tokens > job.longest_source:  # stand-ins can be longer than what they hide

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import regex
 
-from cubemt.search.options import Hypothesis
 from cubemt.text.numbers import Number, lost_numbers
 from cubemt.text.protected import UNSPACED
 from cubemt.text.vocabulary import Span
@@ -15,6 +14,9 @@ from cubemt.translator.masking import Masked
 _UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+|[{UNSPACED}]", regex.V1)
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
 _STUTTER = regex.compile(r"(\D{1,12}?)\1{4}")
+_STRONG_BREAK = regex.compile(r"\w[:;!?]\W*\s\w|\w[：；！？]\w|\w\s[-–—|]\s\w")
+_ANY_BREAK = regex.compile(r"[:;!?,.|–—-]\W*\s\w|[：；！？，。—]\w")
+_SHARE_WITH_FEWER_CLAUSES = 0.9
 _LONGEST_LOOP = 12  # words
 _SHORTEST_SHARE, _LONGEST_SHARE, _LENGTH_SLACK = 0.55, 2.0, 15
 
@@ -83,13 +85,21 @@ def _size(text: str) -> int:
     return len(text) if text.isascii() else len(text) + 2 * len(_DENSE.findall(text))
 
 
+def _seems_to_omit(source: str, output: str) -> bool:
+    """Far shorter than the source, or somewhat shorter and short of a clause's punctuation."""
+    share = (_size(output) + 1) / (_size(source) + 1)
+    if share < _SHARE_WITH_FEWER_CLAUSES and len(_STRONG_BREAK.findall(source)) > len(
+        _ANY_BREAK.findall(output)
+    ):
+        return True
+    return _size(output) + _LENGTH_SLACK < _SHORTEST_SHARE * _size(source)
+
+
 def check(
     masked: Masked,
     names: Sequence[tuple[Span, str]],
     terms: Sequence[str],
     output: str,
-    hypothesis: Hypothesis,
-    unknown: int,
 ) -> Faults:
     """`names` must come through exactly, and `terms` in any letter case."""
     written = Counter(match[0] for match in masked.find_stand_ins(output))
@@ -115,10 +125,8 @@ def check(
             for term, count in wanted_terms.items()
             if output.casefold().count(term.casefold()) < count
         ],
-        unknown=unknown in hypothesis.tokens,
         empty=not any(map(str.isalnum, plain)),
         looping=_repeats(plain, strict=True) and not _repeats(source, strict=False),
-        cut_off=not hypothesis.complete,
-        too_short=_size(plain) + _LENGTH_SLACK < _SHORTEST_SHARE * _size(source),
+        too_short=_seems_to_omit(source, plain),
         too_long=_size(plain) > _LONGEST_SHARE * _size(source) + _LENGTH_SLACK,
     )

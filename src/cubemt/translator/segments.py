@@ -1,5 +1,6 @@
 """Translating one stretch of text that fits the model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cubemt.search.options import Hypothesis, Request, SearchOptions
@@ -38,9 +39,15 @@ class Job:
         content = (len(frame.before), len(frame.before) + len(ids))
         return Request(frame.around(ids), limit, frame.forced, content=content, align=self.align)
 
-    def read(self, text: str, spans: list[Span], hypothesis: Hypothesis) -> tuple[str, list[Link]]:
+    def read(
+        self,
+        text: str,
+        spans: list[Span],
+        hypothesis: Hypothesis,
+        guesses: Mapping[int, str] | None = None,
+    ) -> tuple[str, list[Link]]:
         """Return a hypothesis's text and, if it was aligned, each token's link to the source."""
-        output, own_spans = self.tokenizer.target.decode_located(hypothesis.tokens)
+        output, own_spans = self.tokenizer.target.decode_located(hypothesis.tokens, guesses)
         links = [
             Link(*trimmed(text, *spans[focus - len(self.frame.before)]), *trimmed(output, *span))
             for focus, span in zip(hypothesis.focus, own_spans, strict=False)

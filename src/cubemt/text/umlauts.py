@@ -1,0 +1,26 @@
+"""Restoring the capital umlauts that T5's vocabulary lacks.
+
+The model writes <unk>gypten for Ägypten. Forbidding <unk> would make it talk around the word.
+"""
+
+import re
+from collections.abc import Sequence
+
+from cubemt.text.vocabulary import Vocabulary
+
+# German has few stems in Ö, and any other word that lacks its first letter takes Ä.
+_AFTER_O = re.compile(r"l(?!t[ea]|chen)|f(?:f[ne](?!ri|re)|en|ter)|k[ou]|rt|st(?:er|l|r)|de|se|nol")
+
+
+def guess_umlauts(ids: Sequence[int], vocabulary: Vocabulary) -> dict[int, str]:
+    """Spell, by their places, the unknown tokens that begin words in a German text."""
+    if vocabulary.unknown not in ids or vocabulary.knows("Ä") or not vocabulary.knows("ä"):
+        return {}
+    text, spans = vocabulary.decode_located(ids)
+    return {
+        place: "Ö" if _AFTER_O.match(text, at) else "Ä"
+        for place, (index, (at, _)) in enumerate(zip(ids, spans, strict=True))
+        if index == vocabulary.unknown
+        and text[at : at + 1].islower()
+        and not text[at - 1 : at].isalnum()
+    }
