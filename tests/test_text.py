@@ -140,6 +140,7 @@ def test_nothing_is_dropped_from_a_long_text(t5, joint):
         ("3 and 3", "3", ["3"]),
         ("12", "120", ["12"]),
         ("It is -4 or (−2.5)", "Es ist 4 oder minus 2,5", ["4"]),
+        ("20 thousand or 1.5 million", "20 000 oder 15 Millionen", ["1.5"]),
         ("5 -10", "5 bis 10", []),
         ("at 5 p.m. or 9:30", "um 17 Uhr oder 9.30", []),
         ("05/12/2020", "12.5.2020", []),
@@ -177,6 +178,8 @@ def test_long_numbers_keep_their_digits(t5):
         ("This is VERY IMPORTANT for the children.", "SEHR WICHTIG.*Kinder|Kinder.*SEHR WICHTIG"),
         ("The NATO summit starts today.", "NATO"),
         ("Yesterday %s gave %d apples to %s.", "%s.*%d.*%s"),
+        ("We have {count}<b>5</b> rooms.", r"\{count\} ?<b>5</b>"),
+        ("The cafe\u0301 is closed.", "Café"),
         ("The model X1 costs {price}.", r"X1.*\{price\}"),
     ],
 )

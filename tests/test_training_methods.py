@@ -69,7 +69,7 @@ def fed_words(objective, batch, gold, sentences=None):
     )
     objective(batch, gold, np.random.default_rng(0), sentences)
     if objective.model.averages_states:  # it embeds step by step
-        return seen[-1].numpy()[target.positions * len(batch) + target.owners], target
+        return torch.cat(seen).numpy()[target.positions * len(batch) + target.owners], target
     return seen[-1].numpy(), target
 
 
@@ -156,5 +156,5 @@ def test_the_decay_schedules():
 def test_muon_roughly_finds_the_polar_factor(shape):
     matrices = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrices, full_matrices=False)
-    gaps = orthogonalise(matrices, torch.float32) - left @ right
+    gaps = orthogonalise(matrices) - left @ right
     assert torch.linalg.matrix_norm(gaps, 2).max() < 0.2

@@ -59,7 +59,7 @@ def task(tmp_path_factory):
         "target_file": folder / "eo",
         "config": folder / "small.toml",
     }
-    return {"source": "en", "target": "eo", **files}
+    return {"source": "en", "target": "eo", "device": "cpu", **files}
 
 
 def command(task, output, *more):
@@ -71,7 +71,12 @@ def command(task, output, *more):
         "--config",
         task["config"],
     ]
-    return [*map(str, ["train", "--from", "en", "--to", "eo", *files, "-o", output, *more])]
+    return [
+        *map(
+            str,
+            ["train", "--from", "en", "--to", "eo", "--device", "cpu", *files, "-o", output, *more],
+        )
+    ]
 
 
 def with_recipe(task, **sections):
@@ -135,6 +140,21 @@ def test_each_method_learns_the_task(task, trained, tmp_path, method):
             if "gold" in line
         ][-1]
         assert last["gold_share"] == pytest.approx(0.75, abs=0.02)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float32"])
+@pytest.mark.parametrize("arch", ["transformer", "rnnsearch"])
+@pytest.mark.parametrize("oracle", ["word", "sentence"])
+def test_float_precisions_train_every_method(task, tmp_path, precision, arch, oracle):
+    """On a GPU where there is one."""
+    options = with_recipe(task, run={"precision": precision}) | {
+        "arch": arch,
+        "oracle": oracle,
+        "device": None,
+    }
+    cubemt.train(tmp_path, **options, relation_layers=1, self_norm=0.1, steps=4)
+    first, validation = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines()[:2])
+    assert validation["dev_loss"] < first["nll"]
 
 
 def interrupt_at(monkeypatch, step, action):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from cubemt.translator.translator import Options, Translator
 
 Format = Literal["text", "html", "md", "po", "srt", "xliff"]
+# JSON allows these in a string, but some readers end a line at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def _translate_lines(
@@ -39,10 +41,8 @@ def _translate_lines(
             for warning in translation.warnings:
                 say(f"warning: line {number}: {warning}")
             if as_json:
-                print(
-                    json.dumps({"line": number, **asdict(translation)}, ensure_ascii=False),
-                    file=out,
-                )
+                record = json.dumps({"line": number, **asdict(translation)}, ensure_ascii=False)
+                out.write(f"{record.translate(_LINE_BREAKS)}\n")
             else:
                 out.write(f"{translation.text}\n")
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from decimal import Decimal
 
 import regex
 
@@ -12,12 +13,15 @@ _GROUPED = r"\d{1,3}(?:[ '’\u00a0\u2009\u202f]\d{3}(?!\d))++(?:[.,]\d++)?"
 _NUMBER = regex.compile(rf"(?<!\d)(?:{_GROUPED}|\d++(?:[.,]\d++)*+)")
 _AMOUNT = regex.compile(r"([1-9]\d{0,2}(?:([.,])\d{3})(?:\2\d{3})*|\d+)(?:(?!\2)[.,](\d+))?")
 # After these, a number's digits change with the language: 3亿 is 300 million.
-_SCALE = regex.compile(r"\s?(?:[百千万萬亿億兆만억조]|(?:lakh|crore|billion|trillion|bn|k)s?\b)")
-_EASTERN_SCALE = regex.compile(r"[万萬亿億兆만억조]")
+_SCALE = regex.compile(r"\s?(?:thousand|[mb]illion|trillion|bn|m|k)s?\b")
+_EASTERN_SCALE = regex.compile(r"[百千万萬亿億兆만억조]|\b(?:lakh|crore)")
 _NAMED = regex.compile(r"\s?(?:[月월折成]|世纪|世紀|年代)")  # 5月 is May
 _NEGATIVE = regex.compile(r"(?<=(?:^|[^\d\s]\s|[(=])[-−–])")
 _SIGNED = regex.compile(rf"(?:[-−–]|minus|moins|menos|[负負]|零下)\s?({_NUMBER.pattern})")
 _AFTERNOON = regex.compile(r"(?:[:.]\d\d)?\s?[ap]\.?m\b", regex.IGNORECASE)
+_CONVERTIBLE = regex.compile(
+    rf"[\p{{Han}}\p{{Hangul}}]|\d(?:{_SCALE.pattern}|{_AFTERNOON.pattern})"
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ def _significant(text: str) -> str:
     return regex.sub(r"\D", "", _digits(text)).strip("0")
 
 
+def _up_to_thousands(text: str) -> tuple[str, int]:
+    """What 1.5 and 1,500 have in common, and 15 lacks."""
+    return _significant(text), Decimal(values(text)[0]).adjusted() % 3
+
+
 def find_numbers(text: str) -> list[Number]:
     matches = _NUMBER.finditer(text)
     return [Number(m.span(), m[0], bool(_NEGATIVE.match(text, m.start()))) for m in matches]
@@ -78,8 +87,10 @@ def lost_numbers(source: str, output: str) -> list[Number]:
         (start, end), parts = number.span, _parts(number.text)
         if _NAMED.match(source, end):
             return True
-        if _SCALE.match(source, end) or _EASTERN_SCALE.search(output):
+        if _EASTERN_SCALE.search(source, end, end + 6) or _EASTERN_SCALE.search(output):
             return _significant(number.text) in map(_significant, written)
+        if _SCALE.match(source, end):
+            return _up_to_thousands(number.text) in map(_up_to_thousands, written)
         if _AFTERNOON.match(source, end) or _AFTERNOON.search(output):
             return bool(
                 pieces & {parts[0], *(str(int(parts[0][:3]) + shift) for shift in (-12, 12))}
@@ -93,3 +104,11 @@ def lost_numbers(source: str, output: str) -> list[Number]:
         return number.negative and values(number.text) not in map(values, _SIGNED.findall(output))
 
     return [n for n in wanted if unsigned(n) or (n in doubtful and not converted(n))]
+
+
+def invented_numbers(source: str, output: str) -> list[str]:
+    """Return the output's numbers that a source with numbers lacks. Times, scales and the
+    languages that write months and words as digits are not judged."""
+    if not _NUMBER.search(source) or _CONVERTIBLE.search(f"{source} {output}"):
+        return []
+    return [number.text for number in lost_numbers(output, source) if not number.negative]

@@ -180,7 +180,7 @@ def train(
                 "encoding": encoding.lower(),
                 "init": init
                 and (str(Path(init).resolve()) if Path(init).exists() else os.fspath(init)),
-                "recipe": recipe.model_dump(exclude_unset=True, exclude_none=True),
+                "recipe": recipe.model_dump(exclude_defaults=True),
             }
             stack.enter_context(folder.claimed(command))
             if "recipe" not in folder.record():

@@ -50,7 +50,8 @@ def survey(corpus: Parallel, hold_out: int | None) -> Survey:
             if len(lowest) > most:
                 del candidates[heapq.heappop(lowest)[1]]
     if hold_out is None:
-        hold_out = max(1, min(most, pairs // 20, len(lowest) // 2))
+        distinct = pairs if len(lowest) == most else len(lowest)  # known only if there are few
+        hold_out = max(1, min(most, pairs // 20, distinct // 2))
     held_out = {source: candidates[source] for _, source in heapq.nlargest(hold_out, lowest)}
     sample = [pair for pair in sample if pair[0] not in held_out]
     if not sample:

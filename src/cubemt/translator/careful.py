@@ -17,6 +17,7 @@ from cubemt.text.vocabulary import Span
 from cubemt.translator.checks import Faults, check
 from cubemt.translator.masking import Masked, mask
 from cubemt.translator.outline import Segment
+from cubemt.translator.restoring import restore
 from cubemt.translator.results import Alternative, Translation, join
 from cubemt.translator.scheduler import Task
 from cubemt.translator.segments import Job
@@ -82,9 +83,8 @@ class Attempt:
         plain = masked.without_stand_ins(masked.text)
         for text in (*(name for _, name in self.names), *self.terms):
             plain = plain.replace(text, "_")
-        lost = {number.text for number in faults.numbers}
         # With every number required, no other digit need be allowed, so none can be invented.
-        digits = bool(lost or faults.atoms)
+        digits = bool(faults.numbers or faults.invented or faults.atoms)
         wanted += [number.spellings for number in find_numbers(plain) if digits]
         phrases = [
             [ids for text in texts for ids in vocabulary.spellings(text)] for texts in wanted
@@ -123,7 +123,7 @@ class Attempt:
             faults.unknown = hypothesis.tokens.count(job.tokenizer.target.unknown) > len(guesses)
             faults.cut_off = not hypothesis.complete
             text, links = (
-                (masked.segment.text, []) if faults.empty else masked.restore(output, links)
+                (masked.segment.text, []) if faults.empty else restore(masked, output, links)
             )
             return Translation(
                 text, hypothesis.score, [], links * job.align, faults.warnings(), hypothesis.length
@@ -160,7 +160,7 @@ def _judged(segment: Segment, job: Job, depth: int) -> Task[Judged]:
     vocabulary = job.tokenizer.source
     attempt = Attempt.prepare(segment, job)
     if not any(map(str.isalpha, attempt.masked.without_stand_ins(attempt.masked.text))):
-        text = attempt.masked.restore(attempt.masked.text, [])[0]  # with any glossary terms
+        text = restore(attempt.masked, attempt.masked.text, [])[0] if job.glossary else segment.text
         unread = text == segment.text and segment.has_words() and not vocabulary.knows(text)
         return Translation(
             text, warnings=["the model lacks this text's letters, so it was kept"] * unread

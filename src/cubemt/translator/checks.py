@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import regex
 
-from cubemt.text.numbers import Number, lost_numbers
+from cubemt.text.numbers import Number, invented_numbers, lost_numbers
 from cubemt.text.protected import UNSPACED
 from cubemt.text.vocabulary import Span
 from cubemt.translator.masking import Masked
@@ -27,6 +27,7 @@ class Faults:
         default_factory=list
     )  # whose stand-ins are missing, repeated or out of order
     numbers: list[Number] = field(default_factory=list)
+    invented: list[str] = field(default_factory=list)  # numbers
     names: list[str] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
     unknown: bool = False
@@ -37,20 +38,23 @@ class Faults:
     too_long: bool = False
 
     @property
-    def lacks_something(self) -> bool:
-        return bool(self.atoms or self.numbers or self.names or self.terms)
-
-    @property
     def weight(self) -> int:
         """Zero if all is well. Of two faulty translations, the lighter is kept."""
         missing = len(self.atoms) + len(self.numbers) + len(self.names) + len(self.terms)
         runs_on = self.looping + self.cut_off + self.too_long
-        return 20 * self.empty + 3 * missing + 2 * (runs_on + self.too_short) + self.unknown
+        return (
+            20 * self.empty
+            + 3 * missing
+            + 2 * (runs_on + self.too_short)
+            + self.unknown
+            + len(self.invented)
+        )
 
     def warnings(self) -> list[str]:
         lists = {
             "may be in the wrong place": self.atoms,
             "is missing or changed": [number.text for number in self.numbers] + self.names,
+            "is not in the source": self.invented,
             "from the glossary is missing": self.terms,
         }
         flags = {
@@ -119,6 +123,7 @@ def check(
             if written[name] != 1 or name in swapped
         ],
         numbers=lost_numbers(source, plain),
+        invented=invented_numbers(source, plain),
         names=[name for name, count in wanted_names.items() if output.count(name) < count],
         terms=[
             term

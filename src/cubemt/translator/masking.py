@@ -1,4 +1,4 @@
-"""Hiding from the model what it must not change, and putting that back afterwards.
+"""Hiding from the model what it must not change.
 
 An atom becomes a stand-in such as X1, which models copy and place like a name. Paired tags are
 taken out, and return around the words that align with theirs.
@@ -15,12 +15,10 @@ from cubemt.text.edits import Edit, Edited
 from cubemt.text.protected import POSITIONAL, UNSPACED
 from cubemt.text.vocabulary import Span, Vocabulary
 from cubemt.translator.outline import Segment
-from cubemt.translator.results import Link
-from cubemt.translator.wrapping import Projection, Wrapper
+from cubemt.translator.wrapping import Wrapper
 
 _WORD = regex.compile(rf"[[\w\p{{M}}]--[{UNSPACED}]]", regex.V1)
 _CAPITALS = regex.compile(r"(?<![\w'’-])\p{Lu}{2,}+(?:[ '’-]\p{Lu}++(?!\w))*+(?![\w])")
-_NO_BREAK = regex.compile(r"(\w*)([\u00a0\u202f])(\w*)")
 # Typography that has a plain form, for models that lack it.
 _PLAIN = (
     dict.fromkeys("“”„«»", '"')
@@ -33,7 +31,7 @@ _PLAIN = (
 @lru_cache(maxsize=1 << 16)
 def _is_foreign(vocabulary: Vocabulary, character: str) -> bool:
     """Whether the model lacks a character, or would read a symbol such as ½ or ² as another."""
-    if character.isspace():
+    if character.isspace() or character in "\u200c\u200d":  # joiners only shape their words
         return False
     altered = unicodedata.normalize("NFKC", character) != character
     return not vocabulary.knows(character) or (
@@ -68,80 +66,14 @@ class Masked:
     @property
     def ordered(self) -> list[int]:
         """The atoms, such as %s, whose order a translation must keep."""
-        return [
-            index
-            for index, atom in enumerate(self.atoms)
-            if POSITIONAL.match(atom.text.lstrip("(\"'"))
-        ]
+        return [index for index, atom in enumerate(self.atoms) if POSITIONAL.match(atom.text)]
 
     def find_stand_ins(self, output: str) -> list[regex.Match[str]]:
         return [*regex.finditer(rf"{self.letter}[0-9]+", output)] if self.atoms else []
 
     def without_stand_ins(self, text: str) -> str:
-        return (
-            regex.sub(rf"{self.letter}[0-9]+", lambda match: "_" * len(match[0]), text)
-            if self.atoms
-            else text
-        )
-
-    def restore(self, output: str, links: Sequence[Link]) -> tuple[str, list[Link]]:
-        """Undo the masking in a translation. Every atom and tag returns exactly once: an atom
-        whose stand-in is missing goes where its neighbours' translations are."""
-        atoms, found = (
-            dict(zip(self.stand_ins, self.atoms, strict=True)),
-            self.find_stand_ins(output),
-        )
-        projection = Projection(output, links)
-        edits = projection.tags(self.wrappers)
-        for match in found:
-            (start, end), atom = match.span(), atoms.pop(match[0], None)
-            before, after = atom.padded if atom else (True, False)
-            edges = {edge for edit in edits for edge in edit[:2]}
-            start -= before and output[start - 1 : start] == " " and start not in edges
-            end += after and output[end : end + 1] == " " and end not in edges
-            edits.append((start, end, atom.text if atom else ""))
-        for atom in atoms.values():
-            place_in_source = self.edited.forwards(*atom.span)[0]
-            earlier = [link.target_end for link in links if link.source_end <= place_in_source]
-            at = regex.compile(r"\w*").match(output, max(earlier, default=0)).end()
-            at = max([at, *(end for start, end, _ in edits if start < at < end)])
-            edits.append((at, at, f" {atom.text}" if at else f"{atom.text} "))
-
-        capitals = [(0, len(output))] if self.shouted else map(projection.span, self.emphasised)
-        for start, end in capitals:
-            edits += [
-                (at, at + 1, output[at].upper())
-                for at in range(start, end)
-                if output[at].islower() and not any(first <= at < last for first, last, _ in edits)
-            ]
-        edits += self._no_break_spaces(output, edits)
-        restored = Edited(output, edits)
-        carried = (
-            Link(*self.edited.backwards(*link[:2]), *restored.forwards(*link[2:])) for link in links
-        )
-        return restored.text, [*dict.fromkeys(carried)]
-
-    def _no_break_spaces(self, output: str, taken: list[Edit]) -> list[Edit]:
-        """Put a no-break space back beside the word that it followed, or else preceded."""
-        edits: list[Edit] = []
-        for left, space, right in _NO_BREAK.findall(self.text):
-            patterns = [rf"\b{left}( ){right}\b", rf"\b{left}( )", rf"( ){right}\b"]
-            usable = (
-                [patterns[0], *patterns[1:2] * bool(left), *patterns[2:] * bool(right)]
-                if left or right
-                else []
-            )
-            places = (
-                match.start(1) for pattern in usable for match in regex.finditer(pattern, output)
-            )
-            free = (
-                at
-                for at in places
-                if not any(first <= at < last for first, last, _ in taken + edits)
-            )
-            if (at := next(free, None)) is not None:
-                edits.append((at, at + 1, space))
-        return edits
+        blanks = [(*match.span(), "_" * len(match[0])) for match in self.find_stand_ins(text)]
+        return Edited(text, blanks).text if blanks else text
 
 
 def _pair_tags(segment: Segment) -> tuple[list[Wrapper], list[Span]]:
@@ -175,7 +107,10 @@ def _foreign_words(
     for at, character in enumerate(text):
         if not free[at] or (spans and at < spans[-1][1]):
             continue
-        if character == "\u00ad":  # a hint on where to break a word that will be gone
+        composed = unicodedata.normalize("NFC", text[max(at - 1, 0) : at + 1])
+        if at and len(composed) == 1 and not _is_foreign(vocabulary, composed):  # a loose accent
+            edits.append((at - 1, at + 1, composed))
+        elif character == "\u00ad":  # a hint on where to break a word that will be gone
             edits.append((at, at + 1, ""))
         elif not _is_foreign(vocabulary, character):
             continue
@@ -192,8 +127,17 @@ def _foreign_words(
     return spans, edits
 
 
-def _atoms(text: str, parts: list[tuple[Span, str]], free: list[bool]) -> list[Atom]:
+def _atoms(
+    text: str, parts: list[tuple[Span, str]], tags: list[Span], free: list[bool]
+) -> list[Atom]:
     """Join neighbouring parts, and any digits touching them, into atoms."""
+    tag_ends, tag_starts = dict(tags), {end: start for start, end in tags}
+
+    def touches_word(at: int, past_tags: dict[int, int], side: int) -> bool:
+        while at in past_tags:
+            at = past_tags[at]
+        return 0 <= at + side < len(text) and free[at + side] and bool(_WORD.match(text[at + side]))
+
     atoms: list[Atom] = []
     for (start, end), content in sorted(parts):
         if atoms and start < atoms[-1].span[1]:
@@ -202,11 +146,8 @@ def _atoms(text: str, parts: list[tuple[Span, str]], free: list[bool]) -> list[A
             content, end = content + text[end], end + 1
         if atoms and start == atoms[-1].span[1]:
             content, start = atoms[-1].text + content, atoms.pop().span[0]
-        glued = (
-            start > 0 and free[start - 1] and bool(_WORD.match(text[start - 1])),
-            end < len(text) and free[end] and bool(_WORD.match(text[end])),
-        )
-        atoms.append(Atom((start, end), content, glued))
+        padded = (touches_word(start, tag_starts, -1), touches_word(end, tag_ends, 0))
+        atoms.append(Atom((start, end), content, padded))
     return atoms
 
 
@@ -252,7 +193,9 @@ def mask(
     claim([*tags, *spans, *(span for span, _ in hidden), *(edit[:2] for edit in shown)])
     foreign, plainer = _foreign_words(text, vocabulary, free)
     claim(foreign)
-    atoms = _atoms(text, [*((span, text[slice(*span)]) for span in spans + foreign), *hidden], free)
+    atoms = _atoms(
+        text, [*((span, text[slice(*span)]) for span in spans + foreign), *hidden], tags, free
+    )
     claim([atom.span for atom in atoms])
     edits = [*shown, *(edit for edit in plainer if free[edit[0]]), *((*span, "") for span in tags)]
     letter = next((letter for letter in "XYZQ" if not regex.search(rf"{letter}[0-9]", text)), "XQZ")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import regex
 
@@ -37,7 +38,10 @@ class Wrapper:
 class Projection:
     def __init__(self, output: str, links: Sequence[Link]) -> None:
         self.output, self.links = output, links
-        self.units = [*_UNIT.finditer(output)]
+
+    @cached_property
+    def units(self) -> list[regex.Match[str]]:
+        return [*_UNIT.finditer(self.output)]
 
     def _affinity(self, wrapper: Wrapper, unit: regex.Match[str]) -> float:
         """About -1 to 1: how much of a word aligns inside a wrapper. Punctuation counts little."""
@@ -76,6 +80,8 @@ class Projection:
 
     def tags(self, wrappers: Sequence[Wrapper]) -> list[Edit]:
         """Place every tag, in the order of writing. Pairs nest as they did, and never cross."""
+        if not wrappers:
+            return []
         return self._place(wrappers, range(len(self.units)), 0, len(self.output))
 
     def _place(self, wrappers: Sequence[Wrapper], room: range, start: int, end: int) -> list[Edit]:
