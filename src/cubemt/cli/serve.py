@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -76,4 +77,5 @@ def serve(
         ):  # uvicorn raises it again once it has drained
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         say(f"serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        sys.setswitchinterval(1e-4)  # workers need the interpreter briefly, but often
         server.run([listener])

@@ -1,5 +1,6 @@
 """Finding the parts of a text that are not words to translate."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -49,6 +50,10 @@ _VERBATIM = [
 ]
 _PROTECTED = regex.compile("|".join(_VERBATIM), regex.VERBOSE | regex.V1)
 
+# What every match of the pattern above, and of the one below, contains. Most text has neither.
+_MAY_BE_PROTECTED = re.compile(r"[<`@/\\%{$&_]|\(\)|--|www\.|mailto:|tel:|[^\x00-\x7f]")
+_MAY_BE_IDENTIFIER = re.compile(r"[@#]|\d\.\d|[A-Za-z]-?\d|\d-\w|[a-z][A-Z]|[\w-]\.[a-z]|[a-f]{8}")
+
 # Names that a model usually copies, and translates better for seeing.
 _IDENTIFIER = regex.compile(
     r"""(?<![A-Za-z0-9@#]|[A-Za-z0-9][.])(?:
@@ -85,7 +90,7 @@ def find_protected(text: str) -> list[Item]:
     tag always has its partner; a tag without one is an atom."""
     items: list[Item] = []
     opened: list[int] = []
-    for match in _PROTECTED.finditer(text):
+    for match in _PROTECTED.finditer(text) if _MAY_BE_PROTECTED.search(text) else ():
         name = (match["name"] or "").lower()
         items.append(
             Item(match.start(), match.end(), "break" if name in _BLOCK_NAMES else "atom", name)
@@ -104,4 +109,5 @@ def find_protected(text: str) -> list[Item]:
 
 
 def find_identifiers(text: str) -> Iterator[Span]:
-    return (match.span() for match in _IDENTIFIER.finditer(text))
+    if _MAY_BE_IDENTIFIER.search(text):
+        yield from (match.span() for match in _IDENTIFIER.finditer(text))

@@ -15,7 +15,7 @@ from cubemt.training.pairs import Pair, Parallel
 
 _SAMPLE_PAIRS = 150_000
 _LONGEST_SAMPLED = 1000  # characters
-_COVERAGE = 0.9995  # of the sample's characters; rarer ones are spelt in bytes
+_COVERAGE = 0.9999  # of the sample's characters; rarer ones are spelt in bytes
 
 
 @dataclass(frozen=True)

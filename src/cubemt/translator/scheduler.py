@@ -19,6 +19,9 @@ Result = TypeVar("Result")
 # A task yields the searches that it needs, is sent each one's hypotheses, and returns its result.
 Task = Generator[tuple[SearchOptions, Request], list[Hypothesis], Result]
 
+# The encoder is cheaper for a few sentences at once than for one. So a batch lets arrivals gather
+# until there are this many, for up to this many steps per sentence that it has running.
+_GATHERED, _PATIENCE = 4, 0.75
 _MOST_HELPERS = 7  # more cannot share one small product
 
 
@@ -89,7 +92,7 @@ class Scheduler:
     def _take(self, searches: dict[SearchOptions, Search[_Job]]) -> dict[SearchOptions, list[_Job]]:
         """Take a fair share of the waiting jobs, as far as the worker's batches have room."""
         tokenizer = self.runtime.tokenizer
-        share = -(-self._backlog() // self.runtime.workers)
+        share = max(-(-self._backlog() // self.runtime.workers), _GATHERED * bool(searches))
         taken: dict[SearchOptions, list[_Job]] = {}
         room: dict[SearchOptions, int] = {}
         while share and self._waiting:
@@ -144,9 +147,13 @@ class Scheduler:
     def _translate(self) -> None:
         """Step this worker's batches, one for each kind of search, until they are empty."""
         searches: dict[SearchOptions, Search[_Job]] = {}
+        waited = 0
         while True:
             with self._changed:
-                taken = self._take(searches)
+                running = sum(len(search.sentences) for search in searches.values())
+                gathering = self._backlog() < _GATHERED and waited < running * _PATIENCE
+                taken = {} if gathering else self._take(searches)
+                waited = 0 if taken else waited + 1
                 if not searches:
                     self._busy -= 1
                     self._wake()
