@@ -34,6 +34,7 @@ KEPT = [
     "retry_after_seconds",
     "os.path.join()",
     "--dry-run",
+    "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b" * 8,
     "`git status`",
     "<code>print(answer)</code>",
     '<img src="a.png" alt="the old house">',
@@ -290,6 +291,7 @@ def test_a_glossary_is_enforced(t5):
         'car,Wagen\n"yes, sir","ja, Herr"\n',
         "\ufeffSource;Target;Note\r\n\r\ncar ; Wagen;a, b\r\n;;\r\nyes, sir;ja, Herr;\r\n",
         "id\tDE\ten-US\n1\tWagen\tcar\n2\tja, Herr\tyes, sir",
+        "Deutsch;English term\nWagen;car\nja, Herr;yes, sir",
         "sep=;\ncar;Wagen\nyes, sir;ja, Herr\n",
     ],
 )

@@ -47,6 +47,8 @@ def serve(
     from cubemt.text.glossary import Glossary
     from cubemt.translator.translator import Translator
 
+    if glossary and not (source and target):
+        raise InputError("a glossary is for one language pair; name it with --from and --to")
     if api_key == "":
         raise InputError("--api-key is empty")
     settings = {

@@ -85,6 +85,7 @@ def translate(
     from cubemt.text.glossary import Glossary
     from cubemt.translator.translator import Translator
 
+    path, output = (None if given == Path("-") else given for given in (path, output))
     name, as_json = kind or (format_of(path) if path else "text"), as_json or nbest is not None
     if name != "text" and (as_json or path is None):
         raise InputError(

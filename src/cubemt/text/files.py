@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import secrets
 import shutil
 import zlib
@@ -16,6 +17,7 @@ from typing import TextIO
 from cubemt.errors import InputError
 
 LONGEST_LINE = 1_000_000  # characters
+_DESCRIPTOR = re.compile(r"/dev/(?:stdout|stderr|fd/\d+)")
 
 # Decoders work a block ahead, so an exception could not name the line. This mark can.
 _UNDECODABLE = "\udfff"
@@ -92,8 +94,11 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def writing(path: Path | None) -> Iterator[TextIO]:
     """Open a file, a .gz file or (for None) stdout for UTF-8 text. A file appears when whole."""
-    if path is None or (path.exists() and not path.is_file()):  # a pipe or a device
-        with open(path or 1, "w", 1, "utf-8", newline="", closefd=path is not None) as stream:
+    # Pipes, devices and open descriptors cannot be replaced.
+    if path is None or _DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+        with open(
+            path or 1, "a" if path else "w", 1, "utf-8", newline="", closefd=path is not None
+        ) as stream:
             yield stream
         return
     opener = gzip.open if path.suffix.lower() == ".gz" else open

@@ -56,18 +56,11 @@ class Glossary:
         encoding: str = "utf-8",
     ) -> "Glossary":
         """Read a CSV or TSV file: the first two columns or, under a heading that names the two
-        `languages` by their codes, those columns."""
+        `languages`, those columns."""
         rows = _rows(Path(path), encoding)
-        columns, codes = [0, 1], [short_code(code or "") for code in languages]
-        if rows:
-            heading = [cell.lower() for cell in rows[0][1]]
-            named = [short_code(cell) if len(cell) <= 8 else cell for cell in heading]
-            if all(code and code in named for code in codes):
-                columns = [named.index(code) for code in codes]
-                del rows[0]
-            elif {*heading[:2]} <= _HEADINGS:
-                columns = [1, 0] if heading[0].startswith(("target", "translation")) else columns
-                del rows[0]
+        columns = [0, 1]
+        if rows and (named := _columns([cell.casefold() for cell in rows[0][1]], languages)):
+            columns, rows = named, rows[1:]
         terms: dict[str, str] = {}
         for line, cells in rows:
             term, translation = (cells[column] if column < len(cells) else "" for column in columns)
@@ -78,6 +71,28 @@ class Glossary:
                     f"{path}, line {line}: {term!r} already has the translation {terms[term]!r}"
                 )
         return cls(terms)
+
+
+def _columns(cells: list[str], languages: tuple[str | None, str | None]) -> list[int] | None:
+    """If a row is a heading, return the source's and the target's columns."""
+    from babel import Locale, localedata
+
+    codes = [short_code(code or "") for code in languages]
+    readers = [Locale(code) for code in ("en", *codes) if localedata.exists(code)]
+
+    def names(code: str, cell: str) -> bool:
+        spellings = {reader.languages.get(code, code).casefold() for reader in readers} - {code}
+        parts = [cell, *regex.findall(r"\((.*?)\)", cell)]
+        return code in map(short_code, parts) or bool(
+            spellings & {cell, *regex.findall(r"\w+", cell)}
+        )
+
+    found = [[at for at, cell in enumerate(cells) if code and names(code, cell)] for code in codes]
+    if all(found) and found[0][0] != found[1][0]:
+        return [found[0][0], found[1][0]]
+    if len(cells) > 1 and {*cells[:2]} <= _HEADINGS:
+        return [1, 0] if cells[0].startswith(("target", "translation")) else [0, 1]
+    return None
 
 
 def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:

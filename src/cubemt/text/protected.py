@@ -44,6 +44,7 @@ _VERBATIM = [
     r"(?<![\w.])(?:[A-Za-z0-9]++\.)*+_*+[A-Za-z0-9]++(?:_++[A-Za-z0-9]++)++_*+(?:\.[A-Za-z0-9_]++)*+(?:\(\))?",
     r"(?<![\w.])(?:__[a-z]++__(?:\.\w++)?|[A-Za-z]\w*+(?:(?:\.|::)\w++)*+\(\))",
     r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+(?:=[\w./-]*\w)?",
+    r"(?<![A-Za-z0-9+/])(?=[A-Za-z+/]*+[0-9])[A-Za-z0-9+/]{32,}+=*+",  # hashes and keys
     # Emoji, and invisible marks other than those that shape words.
     r"(?=\p{Extended_Pictographic}|\p{Regional_Indicator}|[0-9#*]\ufe0f?\u20e3)\X",
     r"[\p{Cf}--[\u00ad\u200c\u200d]]",
@@ -51,7 +52,9 @@ _VERBATIM = [
 _PROTECTED = regex.compile("|".join(_VERBATIM), regex.VERBOSE | regex.V1)
 
 # What every match of the pattern above, and of the one below, contains. Most text has neither.
-_MAY_BE_PROTECTED = re.compile(r"[<`@/\\%{$&_]|\(\)|--|www\.|mailto:|tel:|[^\x00-\x7f]")
+_MAY_BE_PROTECTED = re.compile(
+    r"[A-Za-z0-9+]{32}|[<`@/\\%{$&_]|\(\)|--|www\.|mailto:|tel:|[^\x00-\x7f]"
+)
 _MAY_BE_IDENTIFIER = re.compile(r"[@#]|\d\.\d|[A-Za-z]-?\d|\d-\w|[a-z][A-Z]|[\w-]\.[a-z]|[a-f]{8}")
 
 # Names that a model usually copies, and translates better for seeing.

@@ -105,7 +105,7 @@ def check(
     terms: Sequence[str],
     output: str,
 ) -> Faults:
-    """`names` must come through exactly, and `terms` in any letter case."""
+    """`names` must come through exactly, and so must `terms`, but for a first capital."""
     written = Counter(match[0] for match in masked.find_stand_ins(output))
     source, plain = masked.without_stand_ins(masked.text), masked.without_stand_ins(output)
     ordered = [masked.stand_ins[index] for index in masked.ordered]
@@ -128,7 +128,7 @@ def check(
         terms=[
             term
             for term, count in wanted_terms.items()
-            if output.casefold().count(term.casefold()) < count
+            if sum(map(output.count, {term, term[0].upper() + term[1:]})) < count
         ],
         empty=not any(map(str.isalnum, plain)),
         looping=_repeats(plain, strict=True) and not _repeats(source, strict=False),
