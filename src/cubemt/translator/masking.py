@@ -72,7 +72,7 @@ class Masked:
         return [*regex.finditer(rf"{self.letter}[0-9]+", output)] if self.atoms else []
 
     def without_stand_ins(self, text: str) -> str:
-        blanks = [(*match.span(), "_" * len(match[0])) for match in self.find_stand_ins(text)]
+        blanks = [(m.start(), m.end(), "_" * len(m[0])) for m in self.find_stand_ins(text)]
         return Edited(text, blanks).text if blanks else text
 
 
