@@ -292,6 +292,7 @@ def test_a_glossary_is_enforced(t5):
         "\ufeffSource;Target;Note\r\n\r\ncar ; Wagen;a, b\r\n;;\r\nyes, sir;ja, Herr;\r\n",
         "id\tDE\ten-US\n1\tWagen\tcar\n2\tja, Herr\tyes, sir",
         "Deutsch;English term\nWagen;car\nja, Herr;yes, sir",
+        ";car;;Wagen\r;yes, sir;;ja, Herr\r",
         "sep=;\ncar;Wagen\nyes, sir;ja, Herr\n",
     ],
 )

@@ -117,6 +117,19 @@ def test_a_stream_reads_only_so_far_ahead(t5):
     assert next(read) < 2000
 
 
+def test_a_streams_workers_are_waited_for_at_exit(t5, monkeypatch):
+    step, daemons = Search.step, set()
+    monkeypatch.setattr(
+        Search,
+        "step",
+        lambda search: daemons.add(threading.current_thread().daemon) or step(search),
+    )
+    for worker in threading.enumerate():
+        if worker.name == "cubemt":
+            worker.join()
+    assert len([*t5.stream(ENGLISH)]) == len(ENGLISH) and daemons == {False}
+
+
 def test_a_failure_in_search_reaches_the_caller_and_spoils_nothing(t5, monkeypatch):
     expected, threads = t5.translate(ENGLISH), torch.get_num_threads()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):

@@ -96,8 +96,8 @@ def _columns(cells: list[str], languages: tuple[str | None, str | None]) -> list
 
 
 def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:
-    """Return the rows that are not blank, by the separator that gives the most rows two cells."""
-    lines = [f"{line}\n" for line in read_lines(path, encoding)]
+    """Return the rows and columns that are not blank, by the separator that splits most rows."""
+    lines = [f"{row}\n" for line in read_lines(path, encoding) for row in line.split("\r")]
     if lines and lines[0].lower().startswith("sep="):  # Excel's hint
         lines[0] = "\n"
 
@@ -109,4 +109,6 @@ def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:
             raise InputError(f"{path}, line {reader.line_num}: {error}") from None
         return [(line, cells) for line, cells in rows if any(cell.strip("\t;,") for cell in cells)]
 
-    return max(map(split, "\t;,"), key=lambda rows: sum(len(cells) > 1 for _, cells in rows))
+    rows = max(map(split, "\t;,"), key=lambda rows: sum(len(cells) > 1 for _, cells in rows))
+    used = {at for _, cells in rows for at, cell in enumerate(cells) if cell}
+    return [(line, [cell for at, cell in enumerate(cells) if at in used]) for line, cells in rows]

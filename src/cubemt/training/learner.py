@@ -16,7 +16,7 @@ from cubemt.kernels.training.linear import int8_matmul, int8_pass, use_int8_prod
 from cubemt.models.layers import MASK_GENERATOR, Linear
 from cubemt.training.cluster import Cluster
 from cubemt.training.corpus import Example
-from cubemt.training.memory import keep_freed_memory
+from cubemt.training.memory import keep_freed_memory, limit_operator_caches
 from cubemt.training.objective import Objective
 from cubemt.training.optimiser import Muon
 from cubemt.training.recipe import Recipe
@@ -50,6 +50,7 @@ class Learner:
         if self.products:
             use_packed_attention(self.model)
         if self.device.type == "cpu":
+            limit_operator_caches()
             keep_freed_memory()
         self.shared: Any = objective
         self.lanes = 1

@@ -1,10 +1,18 @@
-"""Telling glibc's allocator what training does with memory. Elsewhere this does nothing."""
+"""Keeping a CPU run's memory in use, and level. The allocator settings apply only to glibc."""
 
 import ctypes
+import os
 import platform
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+
+
+def limit_operator_caches() -> None:
+    """oneDNN keeps code and buffers for each shape of product, and batches seldom repeat one.
+    This takes effect only before its first product."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
 
 
 def keep_freed_memory() -> None:

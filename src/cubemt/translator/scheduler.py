@@ -77,7 +77,8 @@ class Scheduler:
                 (queue.appendleft if urgent else queue.append)(job)
             useful = min(self.runtime.workers, self._busy + self._backlog() + _MOST_HELPERS)
             while self._workers < useful:
-                threading.Thread(target=self._work, name="cubemt").start()
+                # Never a daemon, though its caller may be: exiting mid-compilation would crash.
+                threading.Thread(target=self._work, name="cubemt", daemon=False).start()
                 self._workers += 1
             self._wake()
 
