@@ -10,7 +10,7 @@ import resource
 import subprocess
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 
@@ -22,6 +22,7 @@ class Setup:
     source: str
     target: str
     threads: int
+    device: str = "cpu"
     converted: str = ""  # CTranslate2's copy of the model
     prompt: str = ""
     source_code: str | None = None  # for models that force a target-language token
@@ -40,12 +41,12 @@ def load_tokenizer(setup: Setup):
 
 
 class Cubemt:
-    def __init__(self, setup: Setup, precision: str = "int8"):
+    def __init__(self, setup: Setup, precision: str | None = None):
         from cubemt import Translator
 
         pair = {"source": setup.source, "target": setup.target}
         self.translator = Translator(
-            setup.model, precision=precision, threads=setup.threads, **pair
+            setup.model, precision=precision, device=setup.device, threads=setup.threads, **pair
         )
 
     def translate(self, lines, raw=True, **options):
@@ -87,7 +88,9 @@ class Transformers:
 
         torch.set_num_threads(setup.threads)
         self.setup, self.tokenizer = setup, load_tokenizer(setup)
-        self.model = AutoModelForSeq2SeqLM.from_pretrained(setup.model)
+        self.model = AutoModelForSeq2SeqLM.from_pretrained(
+            setup.model, dtype=torch.float32 if setup.device == "cpu" else torch.bfloat16
+        ).to(setup.device)
 
     def translate(self, lines, beam, batch=16):
         order = sorted(range(len(lines)), key=lambda index: len(lines[index]))
@@ -95,7 +98,7 @@ class Transformers:
         for start in range(0, len(order), batch):
             indices = order[start : start + batch]
             texts = [self.setup.prompt + lines[index] for index in indices]
-            inputs = self.tokenizer(texts, return_tensors="pt", padding=True)
+            inputs = self.tokenizer(texts, return_tensors="pt", padding=True).to(self.setup.device)
             ids = self.model.generate(
                 **inputs,
                 num_beams=beam,
@@ -104,7 +107,7 @@ class Transformers:
                 forced_bos_token_id=next(iter(self.setup.forced), None),
             )
             texts = self.tokenizer.batch_decode(
-                ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+                ids.tolist(), skip_special_tokens=True, clean_up_tokenization_spaces=False
             )
             outputs.update(zip(indices, texts, strict=True))
         return [outputs[index] for index in range(len(lines))]
@@ -146,8 +149,8 @@ class Served:
         self.connection.send(None)
 
 
-def prepare(model: str, source: str, target: str, threads: int, scratch: Path) -> Setup:
-    """Work out how the peers are told the language pair, and convert for CTranslate2."""
+def describe(model: str, source: str, target: str, threads: int, device: str = "cpu") -> Setup:
+    """Work out how the peers are told the language pair."""
     from cubemt.checkpoints.opening import open_checkpoint
 
     checkpoint = open_checkpoint(model)
@@ -155,6 +158,11 @@ def prepare(model: str, source: str, target: str, threads: int, scratch: Path) -
     prompt = "" if frame.forced else checkpoint.tokenizer.source.decode(frame.before)
     if frame.before and not frame.forced:
         prompt = f"{prompt or f'>>{frame.target}<<'} "
+    return Setup(model, source, target, threads, device, "", prompt, frame.source, frame.forced)
+
+
+def prepare(model: str, source: str, target: str, threads: int, scratch: Path) -> Setup:
+    """Describe a model, and convert it for CTranslate2."""
     converted = scratch / "ctranslate2"
     converter = [
         sys.executable,
@@ -166,7 +174,7 @@ def prepare(model: str, source: str, target: str, threads: int, scratch: Path) -
     subprocess.run(
         [*converter, "--model", model, "--output_dir", converted], check=True, capture_output=True
     )
-    return Setup(model, source, target, threads, str(converted), prompt, frame.source, frame.forced)
+    return replace(describe(model, source, target, threads), converted=str(converted))
 
 
 def start_up_command(name: str, setup: Setup) -> list[str]:

@@ -114,8 +114,6 @@ class TestEveryModelUnderEverySearch:
 class TableModel(Seq2Seq):
     """Its next-word logits are a table of the last two words."""
 
-    averages_states = False
-
     def __init__(self, logits):
         super().__init__(config_of("rnnsearch", width=WORDS, output_bias=False), 1.0, 1.0)
         self.output.weight.data = torch.eye(WORDS)
@@ -130,7 +128,8 @@ class TableModel(Seq2Seq):
     def new_states(self, nodes, like):
         return [torch.zeros(nodes, dtype=torch.int64)]
 
-    def step(self, tokens, step, memories, states):
+    def step(self, step, memories, states):
+        tokens = torch.from_numpy(step.words)
         before = torch.where(torch.from_numpy(step.parents) < 0, START, states[0][step.parents])
         states[0][step.nodes] = tokens
         return self.logits[before, tokens]
@@ -194,7 +193,7 @@ def test_waiting_sentences_take_the_places_of_finished_ones(method):
     found = search_all(
         search, [Request(source, 3 + index % 9, align=True) for index, source in enumerate(sources)]
     )
-    assert len(search.table) <= 7
+    assert len(search.beams.table) <= 7
     for index, source in enumerate(sources):
         assert [found[index]] == run_search(model, [source], 3 + index % 9, method=method)[0]
 

@@ -68,7 +68,7 @@ def fed_words(objective, batch, gold, sentences=None):
         lambda _, inputs: seen.append(inputs[0])
     )
     objective(batch, gold, np.random.default_rng(0), sentences)
-    if objective.model.averages_states:  # it embeds step by step
+    if objective.model.recurrent:  # it embeds step by step
         return torch.cat(seen).numpy()[target.positions * len(batch) + target.owners], target
     return seen[-1].numpy(), target
 

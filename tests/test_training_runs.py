@@ -1,9 +1,8 @@
-"""Whole runs on a small generated task: numbers' names, from one made-up language to another."""
+"""Whole runs on a small generated task."""
 
 import errno
 import json
 import os
-import random
 import signal
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import time
 
 import pytest
 import torch
+from counting import SMALL, accuracy, made_up, write_task
 from families import SENTENCES
 from safetensors.torch import load_file
 
@@ -21,45 +21,10 @@ from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import TrainingInterrupted
 from cubemt.training.learner import Learner
 
-WORDS = dict(
-    zip(
-        ["one", "two", "three", "four", "five", "six", "seven", "eight"],
-        ["un", "du", "tri", "kvar", "kvin", "ses", "sep", "ok"],
-        strict=True,
-    )
-)
-SMALL = """
-[model]
-width = 48
-dropout = 0.05
-[optimiser]
-batch_tokens = 512
-learning_rate = 0.012
-[data]
-held_out = 40
-"""
-
-
-def made_up(count, seed):
-    chooser = random.Random(seed)
-    sentences = [chooser.sample([*WORDS], chooser.randint(2, 6)) for _ in range(count)]
-    return [" ".join(words) for words in sentences], [
-        " ".join(map(WORDS.get, words)) for words in sentences
-    ]
-
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("task")
-    for name, lines in zip(("en", "eo"), made_up(2000, 0), strict=True):
-        (folder / name).write_text("\n".join(lines) + "\n")
-    (folder / "small.toml").write_text(SMALL)
-    files = {
-        "source_file": folder / "en",
-        "target_file": folder / "eo",
-        "config": folder / "small.toml",
-    }
-    return {"source": "en", "target": "eo", "device": "cpu", **files}
+    return write_task(tmp_path_factory.mktemp("task"))
 
 
 def command(task, output, *more):
@@ -86,11 +51,6 @@ def with_recipe(task, **sections):
     return task | {
         "config": recipe | {name: recipe.get(name, {}) | keys for name, keys in sections.items()}
     }
-
-
-def accuracy(model, **options):
-    sources, references = made_up(60, 1)
-    return sum(map(str.__eq__, Translator(model).translate(sources, **options), references)) / 60
 
 
 def assert_same_weights(one, other, **tolerance):

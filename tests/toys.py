@@ -29,7 +29,7 @@ def config_of(kind, **changes):
     }
     shared |= {"banned_words": (START,), "output_bias": True}
     if kind.startswith("rnnsearch"):
-        return RNNSearchConfig(**shared | changes)
+        return RNNSearchConfig(**shared | {"residual": "+" not in kind} | changes)
     shape = {"encoder_layers": 2, "decoder_layers": 2, "heads": 4, "head_size": 8}
     shape |= {"encoder_feed_forward": 40, "decoder_feed_forward": 40, "pre_norm": False}
     if kind == "t5-like":

@@ -11,6 +11,7 @@ from cubemt.checkpoints.folder import Tensors
 from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq, build_model
 from cubemt.models.config import ModelConfig
+from cubemt.models.shortlist import Shortlist
 from cubemt.text.tokenizer import Tokenizer
 
 SELF_NORMALISED_WITHIN = 0.25  # nats: the mean |log Z| at int8 on the development set
@@ -24,6 +25,7 @@ class Checkpoint:
     tensors: Tensors  # under the names of cubemt's parameters
     stops_early: bool = True  # whether beam search ends as soon as a beam's worth has finished
     mean_abs_log_z: float | None = None  # on the development set, where it was measured
+    shortlist: Shortlist | None = None
 
     @property
     def self_normalised(self) -> bool:
@@ -45,7 +47,7 @@ class Checkpoint:
             raise ModelError(f"{self.folder} is corrupt: {name} is not finite")
         return tensor
 
-    def load(self, convert: Callable[[nn.Module], nn.Module] = lambda module: module) -> Seq2Seq:
+    def load(self, convert: Callable[[nn.Module], nn.Module] | None = None) -> Seq2Seq:
         """Build the model for inference. Each module is converted as soon as it is filled, so
         the float weights need never be in memory all at once."""
         model = build_model(self.config).requires_grad_(False)
@@ -55,9 +57,9 @@ class Checkpoint:
             for name, parameter in module.named_parameters(recurse=False):
                 if prefix + name in unfilled:
                     parameter.data = self.read(prefix + name, parameter.shape)
-            for name in [name for name, _ in module.named_children()]:
-                fill(getattr(module, name), f"{prefix}{name}.")
-                setattr(module, name, child := convert(getattr(module, name)))
+            for name, child in [*module.named_children()]:
+                fill(child, f"{prefix}{name}.")
+                setattr(module, name, child := convert(child) if convert else child)
                 vars(module)[name] = child  # found without the slow `Module.__getattr__`
 
         fill(model, "")

@@ -4,6 +4,7 @@ cubemt.json          the format version, the network's shape and the language pa
 model.safetensors    the weights; its header holds what was measured of them
 vocabulary.model     the SentencePiece vocabulary of a model trained from scratch, or
 pretrained/          the settings and tokeniser of the Hugging Face model that it came from
+shortlist.safetensors    for some self-normalised models, the words worth scoring
 """
 
 import json
@@ -13,8 +14,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from cubemt.checkpoints.checkpoint import Checkpoint
@@ -22,6 +24,7 @@ from cubemt.checkpoints.folder import open_tensors, read_json
 from cubemt.checkpoints.huggingface import FAMILIES, read_settings
 from cubemt.errors import ModelError, first_line
 from cubemt.models.config import ModelConfig, RelationConfig, RNNSearchConfig, TransformerConfig
+from cubemt.models.shortlist import Shortlist
 from cubemt.text.files import replacing
 from cubemt.text.tokenizer import Marks, Tokenizer
 from cubemt.text.vocabulary import SentencePieceVocabulary
@@ -33,6 +36,7 @@ DESCRIPTION, WEIGHTS, VOCABULARY, PRETRAINED = (
     "vocabulary.model",
     "pretrained",
 )
+SHORTLIST = "shortlist.safetensors"
 _PRETRAINED_FILES = (
     "*config.json",
     "*vocab.json",
@@ -119,17 +123,37 @@ def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def config_from(stored: Mapping[str, Any]) -> ModelConfig:
+    fields = _with_tuples(stored)
+    fields["relation"] = RelationConfig(**_with_tuples(fields["relation"]))
+    return (RNNSearchConfig if fields["architecture"] == "rnnsearch" else TransformerConfig)(
+        **fields
+    )
+
+
 def read_description(folder: Path) -> Checkpoint:
     """Open a folder without its weights."""
     facts = read_json(folder / DESCRIPTION)
     check_format(facts, folder / DESCRIPTION)
-    fields = _with_tuples(facts["model"])
-    fields["relation"] = RelationConfig(**_with_tuples(fields["relation"]))
-    config = (RNNSearchConfig if fields["architecture"] == "rnnsearch" else TransformerConfig)(
-        **fields
-    )
     tokenizer = read_tokenizer(folder, facts["source"], facts["target"])
-    return Checkpoint(folder, config, tokenizer, {}, facts["stops_early"])
+    return Checkpoint(folder, config_from(facts["model"]), tokenizer, {}, facts["stops_early"])
+
+
+def write_shortlist(folder: Path, shortlist: Shortlist, facts: Mapping[str, Any]) -> None:
+    tensors = {name: torch.from_numpy(array) for name, array in vars(shortlist).items()}
+    write_tensors(folder / SHORTLIST, tensors, facts)
+
+
+def _read_shortlist(path: Path, config: ModelConfig) -> Shortlist | None:
+    if not path.exists():
+        return None
+    read_facts(path)
+    shortlist = Shortlist(**{name: own.numpy().copy() for name, own in load_file(path).items()})
+    if config.source_vocabulary != config.target_vocabulary or not shortlist.fits(
+        config.target_vocabulary
+    ):
+        raise ModelError(f"{path} is corrupt, or belongs to another model")
+    return shortlist
 
 
 def read_native(folder: Path) -> Checkpoint:
@@ -137,5 +161,8 @@ def read_native(folder: Path) -> Checkpoint:
         raise ModelError(f"{folder} has no {WEIGHTS}; training writes it at the first validation")
     checkpoint, facts = read_description(folder), read_facts(folder / WEIGHTS)
     return replace(
-        checkpoint, tensors=open_tensors(folder), mean_abs_log_z=facts.get("mean_abs_log_z")
+        checkpoint,
+        tensors=open_tensors(folder),
+        mean_abs_log_z=facts.get("mean_abs_log_z"),
+        shortlist=_read_shortlist(folder / SHORTLIST, checkpoint.config),
     )

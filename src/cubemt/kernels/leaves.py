@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cubemt.kernels import attention, product, recurrent, rows, words
+from cubemt.kernels.candidates import Quantised, score_words
 from cubemt.kernels.heads import HeadShape
 from cubemt.kernels.matrix import NO_FLOATS, Arena, Matrix, aligned
 from cubemt.kernels.simd import Floats
@@ -176,30 +177,34 @@ class Int8Output(Leaf):
         self.prologue = (rows.GAINS, rows.gains_and_shifts(self.matrix.input_gains), 0.0)
         self.engine, self.board = engine, engine.board
 
-    def best(
-        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
-    ) -> tuple[Tensor, Tensor]:
-        matrix = self.matrix
-        inputs = rows.quantise_rows(_array(hidden), *self.prologue)
-        best_words, scores, masses = tally = words.new_tally(len(asked), count, asked.shape[1])
+    def quantise(self, hidden: Tensor) -> Quantised:
+        return rows.quantise_rows(_array(hidden), *self.prologue)
+
+    def scan(
+        self, matrix: Matrix, inputs: Quantised, asked: Indices, normalise: bool, tally: words.Tally
+    ) -> None:
+        """Add all the words of this layer's matrix, or of a selection from it, to a tally."""
         if PORTABLE:
             logits = matrix.portable_product(*inputs).numpy()
             words.scan(logits, 0, matrix.padded_outputs, asked, normalise, tally)
         else:
             weights = (matrix.weights, matrix.columns)
             words.scan_vocabulary(*inputs, *weights, asked, normalise, tally, self.board)
+
+    def best(
+        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
+    ) -> tuple[Tensor, Tensor]:
+        best_words, scores, masses = tally = words.new_tally(len(asked), count, asked.shape[1])
+        self.scan(self.matrix, self.quantise(hidden), asked, normalise, tally)
         if normalise:
             words.subtract_normaliser(scores, masses)
         return torch.from_numpy(best_words), torch.from_numpy(scores)
 
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
-        if normalise or PORTABLE:
+        if normalise:
             return self.best(hidden, 0, asked, normalise)[1]
-        inputs = rows.quantise_rows(_array(hidden), *self.prologue)
         scores = _empty(*asked.shape)
-        words.score_words(
-            *inputs, self.matrix.weights, self.matrix.columns, asked, scores, self.board
-        )
+        score_words(self.quantise(hidden), self.matrix.by_output, asked, scores)
         return torch.from_numpy(scores)
 
 

@@ -1,6 +1,7 @@
 """A weight matrix in int8, with one scale per output, laid out for this processor."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -82,8 +83,6 @@ class Matrix:
         padding: float = 0.0,  # with this value
         sparse: bool = False,  # whether most inputs may be zero, and none is negative
     ) -> None:
-        self.outputs = len(weight)
-        self.padded_outputs = self.outputs + -self.outputs % multiple
         floats = weight.detach().contiguous().numpy()
         # An input with large weights needs finer steps than the rest. Callers multiply their
         # inputs by these gains, each column's size to the power `balance`, and the weights are
@@ -92,12 +91,23 @@ class Matrix:
         sizes = np.sqrt(np.einsum("ij,ij->j", sample, sample))
         self.input_gains = np.maximum(sizes / max(sizes.max(), 1e-30), 1e-3) ** balance
         stored, scales = quantise_rows(floats, GAINS, gains_and_shifts(1 / self.input_gains), 0.0)
-        depth = stored.shape[1]
+        self._multiple, self._padding = multiple, padding
+        biases = 0.0 if bias is None else bias.detach().numpy()
+        self._lay_out(stored, scales * scale, biases, allocate, sparse)
 
+    def _lay_out(
+        self,
+        stored: Bytes,  # as `quantise_rows` returns them
+        scales: Floats,
+        biases: Floats | float,
+        allocate: Callable[[int], Bytes],
+        sparse: bool,
+    ) -> None:
+        self.outputs, self.depth = stored.shape
+        self.padded_outputs = self.outputs + -self.outputs % self._multiple
         columns = np.zeros((3, self.padded_outputs), np.float32)
-        columns[0, : self.outputs] = scales * scale
-        columns[1, : self.outputs] = 0 if bias is None else bias.detach().numpy()
-        columns[1, self.outputs :] = padding
+        columns[0, : self.outputs], columns[1, : self.outputs] = scales, biases
+        columns[1, self.outputs :] = self._padding
         self._plain_columns = columns[:2]
         if PORTABLE:
             self._signed = torch.from_numpy(
@@ -105,22 +115,34 @@ class Matrix:
             )
             self._scales, self._biases = torch.from_numpy(columns[:2])
             return
-        sparse = sparse and self.outputs % SPARSE_COLUMNS == 0 and depth % (4 * LANES) == 0
+        sparse = sparse and self.outputs % SPARSE_COLUMNS == 0 and self.depth % (4 * LANES) == 0
         self.columns = np.ascontiguousarray(columns.reshape(3, -1, PANEL).transpose(1, 0, 2))
-        self.weights = allocate(self.padded_outputs * depth)
+        self.weights = allocate(self.padded_outputs * self.depth)
         self.sparse_weights = allocate(stored.size * sparse)
         _pack(stored, self.weights, self.columns, self.sparse_weights, _SPARSE_ORDER)
 
     @cached_property
     def by_output(self) -> tuple[Bytes, Floats]:
-        """The weights as [outputs, depth], and [outputs, scale | bias]."""
+        """The weights as [outputs, depth padded to 32s], and [outputs, scale | bias]."""
+        span = self.depth + -self.depth % (2 * LANES)
+        rows = aligned(self.padded_outputs * span).reshape(-1, span)
+        rows[:, self.depth :] = 0
         if PORTABLE:
-            rows = self._signed.numpy()
+            rows[:, : self.depth] = self._signed.numpy()
         else:
             panels = self.weights.view(np.int32).reshape(len(self.columns), -1, PANEL)
-            rows = aligned(self.weights.size).reshape(self.padded_outputs, -1)
-            rows.view(np.int32).reshape(len(panels), PANEL, -1)[:] = panels.transpose(0, 2, 1)
+            fours = rows.view(np.int32).reshape(len(panels), PANEL, -1)
+            fours[:, :, : self.depth // 4] = panels.transpose(0, 2, 1)
         return rows[: self.outputs], np.ascontiguousarray(self._plain_columns.T[: self.outputs])
+
+    def select(self, outputs: Indices) -> "Matrix":
+        """A matrix of some of these outputs, which computes the same values for them."""
+        rows, columns = self.by_output
+        stored = (rows[outputs, : self.depth].view(np.uint8) ^ ZERO_POINT).view(np.int8)
+        selection = copy(self)
+        del selection.by_output
+        selection._lay_out(stored, columns[outputs, 0], columns[outputs, 1], aligned, False)
+        return selection
 
     def portable_product(self, quantised: Bytes, scales: Floats) -> Tensor:
         """The kernels' product, bit for bit, on operators that PyTorch has everywhere."""

@@ -7,25 +7,21 @@ one. The first pass keeps only each group's best two, and never stores its logit
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
-from numba import types
-from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from torch import Tensor, nn
 from torch.nn import functional
 
 from cubemt.kernels import rows, simd
-from cubemt.kernels.heads import INTEGERS, int16_products
+from cubemt.kernels.candidates import ByOutput, Quantised, enlist, exact_logits
 from cubemt.kernels.leaves import Int8Linear, Int8Output
 from cubemt.kernels.matrix import NO_FLOATS, Matrix
 from cubemt.kernels.product import Bytes
-from cubemt.kernels.simd import I32, I64, LANES, Emitter, Floats, Typed, call, load, store
+from cubemt.kernels.simd import LANES, Floats, load, store
 from cubemt.kernels.target import PORTABLE, kernel, routine
-from cubemt.kernels.tiles import PANEL, ZERO_POINT, keep_alive
+from cubemt.kernels.tiles import PANEL, keep_alive
 from cubemt.kernels.words import compute_slice, insert, new_tally, slicing
 from cubemt.models.layers import Linear
 from cubemt.models.layout import Indices
@@ -34,22 +30,6 @@ _GROUP = 32  # words
 _BLOCK = _GROUP * LANES  # the first pass has a group in each lane of a block
 _WORDS_KEPT = 288
 _NEVER = -1e6  # the first pass's logit for a banned word
-_AHEAD = 8  # words
-
-
-@intrinsic
-def _dot(_: Any, x: Any, weights: Any, depth: Any) -> Typed:
-    """The sum of int16 × int8 over a multiple of 32 places."""
-
-    def emit(code: Emitter, x: Any, weights: Any, depth: Any) -> Any:
-        builder = code.builder
-        sums = cgutils.alloca_once_value(builder, INTEGERS(None))
-        with cgutils.for_range(builder, builder.ashr(depth, I64(5))) as loop:
-            places = code.address(x, loop.index, 64), code.address(weights, loop.index, 32)
-            builder.store(builder.add(builder.load(sums), int16_products(code, *places, 32)), sums)
-        return call(builder, "llvm.vector.reduce.add.v16i32", I32, builder.load(sums))
-
-    return Emitter.intrinsic(emit, 3, types.int32)
 
 
 @kernel
@@ -109,57 +89,37 @@ def _threshold(leaders: Floats) -> float:
 @kernel
 def _refine(
     leaders: Floats,
-    quantised: Bytes,
-    scales: Floats,
-    weights: Bytes,  # [words, depth]
-    columns: Floats,  # [words, scale | bias]
+    inputs: Quantised,
+    matrix: ByOutput,
     asked: Indices,
     normalise: bool,
     words: Indices,
     scores: Floats,
 ) -> None:
-    size, depth, count, groups = (
-        leaders.shape[1],
-        weights.shape[1],
-        words.shape[1],
-        leaders.shape[1] // 2,
-    )
-    x, bits = np.empty(depth, np.int16), leaders.view(np.int32)
+    size, count, groups = leaders.shape[1], words.shape[1], leaders.shape[1] // 2
+    x, bits = np.zeros(matrix[0].shape[1], np.int16), leaders.view(np.int32)
     likely = np.empty(size + asked.shape[1], np.int64)
     logits = np.empty(len(likely) + LANES, np.float32)
-    listed = np.zeros(groups * _GROUP, np.int32)  # each word's place in `likely`, from 1
+    listed = np.zeros(groups * _GROUP, np.int32)
     for row in range(len(leaders)):
         threshold, kept = _threshold(leaders[row]), 0
         for at in range(0, size, LANES):
             found = simd.lanes_above(load(leaders, row * size + at), threshold)
             while found:
                 lane = trailing_zeros(found)
-                word = (
-                    (bits[row, at + lane] & (_GROUP - 1)) * groups
-                    + at // (2 * LANES) * LANES
-                    + lane
-                )
-                if word < len(weights):
-                    likely[kept], listed[word], kept = word, kept + 1, kept + 1
+                group = at // (2 * LANES) * LANES + lane
+                word = (bits[row, at + lane] & (_GROUP - 1)) * groups + group
+                if word < len(matrix[0]):
+                    kept = enlist(word, likely, kept, listed)
                 found &= found - 1
         for word in asked[row]:
-            if not listed[word]:
-                likely[kept], listed[word], kept = word, kept + 1, kept + 1
+            kept = enlist(word, likely, kept, listed)
 
-        for at in range(depth):
-            x[at] = np.int8(quantised[row, at] ^ ZERO_POINT)
-        top = np.float32(-np.inf)
+        exact_logits(inputs, row, matrix, likely[:kept], x, logits)
         for index in range(kept):
-            coming = likely[min(index + _AHEAD, kept - 1)]
-            simd.prefetch(columns.ctypes.data + 8 * coming)
-            for at in range(0, depth, 64):
-                simd.prefetch(weights.ctypes.data + coming * depth + at)
-            word = likely[index]
-            summed = np.float32(_dot(x.ctypes.data, weights.ctypes.data + word * depth, depth))
-            logits[index] = logit = summed * scales[row] * columns[word, 0] + columns[word, 1]
-            top = max(top, logit)
-            if logit > scores[row, count - 1]:
-                insert(words, scores, row, word, logit)
+            if logits[index] > scores[row, count - 1]:
+                insert(words, scores, row, likely[index], logits[index])
+        top = scores[row, 0]
         for index in range(asked.shape[1]):
             scores[row, count + index] = logits[listed[asked[row, index]] - 1]
         for index in range(kept):
@@ -171,7 +131,6 @@ def _refine(
             log_mass = np.float32(math.log(simd.total(sums)))
             for index in range(scores.shape[1]):
                 scores[row, index] = scores[row, index] - top - log_mass
-    keep_alive(x)
 
 
 def fit(output: Int8Output, hidden: Tensor) -> dict[str, Tensor]:
@@ -208,14 +167,14 @@ class Screen:
     reads_source = True  # words copied from the source are what the low rank misses most
 
     def __init__(self, output: Int8Output, factors: dict[str, Tensor]) -> None:
-        self.prologue, self.by_output = output.prologue, output.matrix.by_output
+        self.output, self.by_output = output, output.matrix.by_output
         engine, self.board = output.engine, output.board
         linear = Linear(1, 1)
         linear.weight, linear.bias = (
             nn.Parameter(factors[f"narrow.{kind}"]) for kind in ("weight", "bias")
         )
         self.narrow = Int8Linear(linear, engine)
-        self.narrow.prologue = self.prologue
+        self.narrow.prologue = output.prologue
         self.widen = Matrix(factors["widen.weight"], factors["widen.bias"], engine.arena.take)
 
     def best(
@@ -231,6 +190,6 @@ class Screen:
         else:
             _first_pass(*narrow, widen.weights, widen.columns, leaders, self.board)
         words, scores, _ = new_tally(len(asked), count, asked.shape[1])
-        inputs = rows.quantise_rows(hidden.numpy(), *self.prologue)
-        _refine(leaders, *inputs, *self.by_output, asked, normalise, words, scores)
+        inputs = self.output.quantise(hidden)
+        _refine(leaders, inputs, self.by_output, asked, normalise, words, scores)
         return torch.from_numpy(words), torch.from_numpy(scores)

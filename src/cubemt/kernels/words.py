@@ -139,25 +139,3 @@ def scan_vocabulary(
             tally,
         )
     keep_alive((quantised, scales))
-
-
-@kernel
-def score_words(
-    quantised: Bytes,
-    scales: Floats,
-    weights: Bytes,
-    columns: Floats,
-    asked: Indices,
-    scores: Floats,
-    board: Indices,
-) -> None:
-    """Compute the logits of the asked words alone, each from its own panel."""
-    logits = np.empty((1, PANEL), np.float32)
-    job = np.empty(JOB_SIZE, np.int64)
-    for row in range(len(asked)):
-        for index in range(asked.shape[1]):
-            panel, column = divmod(asked[row, index], PANEL)
-            own = weights[panel * PANEL * quantised.shape[1] :]
-            describe(job, quantised[row : row + 1], scales[row:], own, columns[panel:], logits)
-            run(job, board)
-            scores[row, index] = logits[0, column]

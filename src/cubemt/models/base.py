@@ -27,7 +27,7 @@ class Feedback:
 class Seq2Seq(nn.Module, ABC):
     """An encoder and a decoder. The model holds no decoding state: its caller does."""
 
-    averages_states = False  # whether the mean of several decoder states is itself a state
+    recurrent = False  # whether one node holds a whole decoder state, so that states have a mean
 
     def __init__(self, config: ModelConfig, embedding_scale: float, output_scale: float) -> None:
         super().__init__()
@@ -65,10 +65,9 @@ class Seq2Seq(nn.Module, ABC):
         """Allocate decoder states, each with a row per node, to go with the memory `like`."""
 
     @abstractmethod
-    def step(
-        self, tokens: Tensor, step: Step, memories: list[Tensor], states: list[Tensor]
-    ) -> Tensor:
-        """Read one token a row, write the rows' states, and return [rows, width]."""
+    def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+        """Read one word a row, write the rows' states, and return [rows, width]. So that a GPU
+        can replay it, this sends the step's arrays to the device as they are."""
 
 
 def initialise(module: nn.Module) -> None:

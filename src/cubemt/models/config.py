@@ -55,6 +55,7 @@ class TransformerConfig(SharedConfig):
 @dataclass(frozen=True, kw_only=True)
 class RNNSearchConfig(SharedConfig):
     architecture: Literal["rnnsearch"] = "rnnsearch"
+    residual: bool = False  # whether the source embeddings are added to the encoder's states
 
 
 ModelConfig = TransformerConfig | RNNSearchConfig

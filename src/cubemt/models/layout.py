@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,12 +16,32 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Indices = NDArray[np.int64]
+_SENT_INLINE = 1 << 15  # bytes; CUDA would wait before copying much more from pageable memory
+
+
+class Mirrored(np.ndarray):
+    """A host array whose owner keeps a copy at a fixed place on a device, for CUDA graphs.
+    An array computed from one has no copy, and cannot be sent."""
+
+    copy_on_device: Tensor
+
+    @classmethod
+    def of(cls, on_host: Tensor, copy: Tensor) -> "Mirrored":
+        mirrored = on_host.numpy().view(cls)
+        mirrored.copy_on_device = copy
+        return mirrored
 
 
 def on_device(array: NDArray[np.generic], device: torch.device) -> Tensor:
     """Send a host array to a device without waiting for the device."""
+    if isinstance(array, Mirrored):
+        return array.copy_on_device
     tensor = torch.from_numpy(array)
-    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
+    if device.type == "cpu":
+        return tensor
+    return (tensor.pin_memory() if array.nbytes > _SENT_INLINE else tensor).to(
+        device, non_blocking=True
+    )
 
 
 def starts_of(lengths: Indices) -> Indices:
@@ -51,6 +72,10 @@ class Packing:
         """[tokens]: each token's place in the flattened table."""
         return self.owners * self.longest + self.positions
 
+    def shifted(self, tokens: Indices, first: int) -> Indices:
+        """[tokens]: the token before each, as a decoder reads them."""
+        return np.where(self.positions, np.roll(tokens, 1), first)
+
 
 def pack(sequences: Sequence[Sequence[int] | Indices]) -> tuple[Indices, Packing]:
     """Lay token sequences end to end."""
@@ -77,13 +102,13 @@ class PaddedReach:
 class Reach:
     """Which keys each query attends to. A group of consecutive queries shares its keys."""
 
-    keys: Indices  # [groups, most keys]: rows of the memory, in order; padding repeats a key
+    keys: Indices  # [groups, most keys]: rows of the memory, in order, padded with any
     key_counts: Indices  # [groups]
     query_starts: Indices  # [groups + 1]
     query_positions: Indices  # [queries]
     causal: bool = False
     attention: Tensor | None = None  # [queries, most keys]: if set, the weights are added to it
-    _padded: PaddedReach | None = field(default=None, init=False, repr=False)
+    derived: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # for all layers
 
     @classmethod
     def between(cls, queries: Packing, keys: Packing, *, causal: bool = False) -> "Reach":
@@ -91,23 +116,25 @@ class Reach:
         return cls(keys.table, keys.lengths, queries.starts, queries.positions, causal)
 
     def padded(self, device: torch.device) -> PaddedReach:
-        if self._padded is None:
+        if "padded" not in self.derived:
             queries = Packing(np.diff(self.query_starts))
             key_positions = np.arange(self.keys.shape[1])
             offsets = key_positions - self.query_positions[queries.table][:, :, None]
             hidden = key_positions >= self.key_counts[:, None, None]
             hidden = hidden | (self.causal & (offsets > 0))
             arrays = (queries.table, self.keys, queries.cells, offsets, hidden)
-            self._padded = PaddedReach(*(on_device(array, device) for array in arrays))
-        return self._padded
+            self.derived["padded"] = PaddedReach(*(on_device(array, device) for array in arrays))
+        return self.derived["padded"]
 
 
 @dataclass(frozen=True)
 class Step:
     """One decoder row for each of some hypotheses. A node is a row of the decoder's states."""
 
+    words: Indices  # [rows]: the word that each row reads
     source: Reach  # into the source memories; it also holds each row's position
     first_source: Reach  # the same, for the first of several layers to report its weights apart
-    history: Reach  # into the states: each row's ancestors, then the row itself
+    history: Reach | None  # unless the model is recurrent: each row's ancestors, then itself
+    origins: Indices  # [rows]: the first memory row of each row's source
     parents: Indices  # [rows]: the node that each row continues, or -1
     nodes: Indices  # [rows]: the node that each row writes

@@ -1,8 +1,9 @@
 """Recurrent leaves."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence
 
 from cubemt.models.layers import Linear
 from cubemt.models.layout import Packing, on_device, select_rows
@@ -13,6 +14,8 @@ class GRUGates(nn.Module):
 
     def forward(self, inputs: Tensor, recurrent: Tensor, state: Tensor) -> Tensor:
         """[rows, 3 × width] twice, [rows, width] -> the next state"""
+        if state.is_cuda:  # as `nn.GRUCell` does
+            return torch.ops.aten._thnn_fused_gru_cell(inputs, recurrent, state.to(inputs.dtype))[0]
         sizes = [2 * state.shape[1], state.shape[1]]
         input_gates, input_new = inputs.split(sizes, 1)
         state_gates, state_new = recurrent.split(sizes, 1)
@@ -42,8 +45,10 @@ class BidirectionalGRU(nn.Module):
         self.gru = nn.GRU(width, width // 2, batch_first=True, bidirectional=True)
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        padded = select_rows(x, on_device(packing.table, x.device))
-        lengths = torch.from_numpy(packing.lengths)
-        packed = pack_padded_sequence(padded, lengths, batch_first=True, enforce_sorted=False)
-        states, _ = pad_packed_sequence(self.gru(packed)[0], batch_first=True)
-        return select_rows(states.flatten(0, 1), on_device(packing.cells, x.device))
+        # `nn.GRU` takes every sequence's first token, then every second, longest sequence first.
+        order = np.lexsort((-packing.lengths[packing.owners], packing.positions))
+        batch_sizes = torch.from_numpy(np.bincount(packing.positions))
+        inputs = select_rows(x, on_device(order, x.device)).to(self.gru.weight_ih_l0.dtype)
+        with torch.autocast("cuda", enabled=False):  # cuDNN would use float16, which underflows
+            states = self.gru(PackedSequence(inputs, batch_sizes))[0].data
+        return select_rows(states, on_device(np.argsort(order), x.device)).to(x.dtype)

@@ -11,6 +11,7 @@ from cubemt.models.layout import Indices, Packing, on_device, select_rows
 
 PAIRS_AT_ONCE = 1 << 13  # a chunk that stays in the cache
 PAIRS_KEPT = 1 << 17  # past this, training recomputes the pairs instead of storing them
+_GPU_FACTOR = 64  # on both
 
 _leaky = ACTIVATIONS["leaky_relu"]
 
@@ -70,8 +71,9 @@ class RelationLayer(nn.Module):
         local = [norm(convolve(windows(x, packing, size))) for size, convolve, norm in stages]
         own, other = (half.contiguous() for half in self.split(torch.cat(local, 1)).chunk(2, 1))
         pairs_so_far = np.cumsum(packing.lengths[packing.owners])
-        cuts = np.flatnonzero(np.diff(pairs_so_far // PAIRS_AT_ONCE)) + 1
-        recompute = torch.is_grad_enabled() and pairs_so_far[-1] > PAIRS_KEPT
+        factor = 1 if x.is_cpu else _GPU_FACTOR
+        cuts = np.flatnonzero(np.diff(pairs_so_far // (factor * PAIRS_AT_ONCE))) + 1
+        recompute = torch.is_grad_enabled() and pairs_so_far[-1] > factor * PAIRS_KEPT
         means = [
             checkpoint(self._propagate, own, other, words, packing, use_reentrant=False)
             if recompute

@@ -18,12 +18,13 @@ class Tanh(nn.Tanh):
 
 
 class RNNSearch(Seq2Seq):
-    averages_states = True
+    recurrent = True
 
     def __init__(self, config: RNNSearchConfig) -> None:
         width = config.width
         super().__init__(config, embedding_scale=width**0.5, output_scale=1.0)
         self.encoder = BidirectionalGRU(width)
+        self.residual = config.residual
         self.keys = Linear(width, width)
         self.first_state = Linear(width, width)
         self.tanh = Tanh()
@@ -37,8 +38,9 @@ class RNNSearch(Seq2Seq):
         return dropout(x, self.config.dropout) if self.training else x
 
     def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
-        encoded = self.encoder(self._drop(self.source_embedding(tokens)), source)
-        encoded = self.relations(encoded, source)
+        embedded = self._drop(self.source_embedding(tokens))
+        encoded = self.encoder(embedded, source)
+        encoded = self.relations(encoded + embedded if self.residual else encoded, source)
         first = self.tanh(self.first_state(sequence_means(encoded, source)))
         keys = self.keys(encoded)
         return [
@@ -106,18 +108,18 @@ class RNNSearch(Seq2Seq):
     def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
         return [like.new_empty(nodes, self.config.width)]
 
-    def step(
-        self, tokens: Tensor, step: Step, memories: list[Tensor], states: list[Tensor]
-    ) -> Tensor:
-        device, reach = tokens.device, step.source
-        first_keys = np.repeat(reach.keys[:, 0], np.diff(reach.query_starts))
-        state = torch.where(
-            on_device(step.parents[:, None] < 0, device),
-            memories[1].index_select(0, on_device(first_keys, device)),
-            states[0].index_select(0, on_device(np.maximum(step.parents, 0), device)),
+    def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+        words, origins, parents, nodes = (
+            on_device(array, states[0].device)
+            for array in (step.words, step.origins, step.parents, step.nodes)
         )
-        embedded = self.target_embedding(tokens)
-        opened = self.attention.open(memories[0], reach)
-        state, context = self._advance(self.read_word.inputs(embedded), state, opened, reach)
-        states[0].index_copy_(0, on_device(step.nodes, device), state)
+        state = torch.where(
+            parents[:, None] < 0,
+            memories[1].index_select(0, origins),
+            states[0].index_select(0, parents.clamp(min=0)),
+        )
+        embedded = self.target_embedding(words)
+        opened = self.attention.open(memories[0], step.source)
+        state, context = self._advance(self.read_word.inputs(embedded), state, opened, step.source)
+        states[0].index_copy_(0, nodes, state)
         return self._read_out(state, embedded, context)

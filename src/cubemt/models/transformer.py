@@ -165,10 +165,8 @@ class Transformer(Seq2Seq):
     def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
         return [block.attention.new_memory(nodes, like) for block in self.decoder.self_attention]
 
-    def step(
-        self, tokens: Tensor, step: Step, memories: list[Tensor], states: list[Tensor]
-    ) -> Tensor:
-        embedded = self.target_embedding(tokens)
+    def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+        embedded = self.target_embedding(on_device(step.words, memories[0].device))
         return self.decoder(
             embedded, step.history, memories, (step.first_source, step.source), states, step.nodes
         )

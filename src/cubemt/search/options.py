@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, Protocol, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
 
 from cubemt.errors import InputError
 from cubemt.search.constraints import Constraints
@@ -65,8 +65,7 @@ class Request:
     constraints: Constraints | None = None  # for `beam` and `cube`; nothing may satisfy them
 
 
-@dataclass(frozen=True)
-class Hypothesis:
+class Hypothesis(NamedTuple):
     tokens: list[int]  # without forced tokens or the end token
     log_probability: float
     length: int  # with them

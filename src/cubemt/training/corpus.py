@@ -111,6 +111,12 @@ class Corpus:
         parts = np.split(order, np.flatnonzero(np.diff((totals - 1) * batches // totals[-1])) + 1)
         return [parts[index] for index in random.permutation(len(parts))]
 
+    def sample(self, tokens: int) -> list[Example]:
+        """All the pairs or, if they have more than so many tokens, random blocks of them."""
+        blocks = np.random.default_rng(0).permutation(len(self.starts) - 1)
+        sizes = np.diff(self.starts)[blocks] // np.dtype(np.int32).itemsize
+        return self._read(blocks[: 1 + np.searchsorted(np.cumsum(sizes), tokens)])
+
     def batches(self, start: Position) -> Iterator[tuple[list[Example], Position]]:
         """Yield batches for ever, each with the position after it."""
         for epoch in count(start.epoch):

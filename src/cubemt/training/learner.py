@@ -141,8 +141,8 @@ class Learner:
     def compute_gradients(
         self, batch: Sequence[Example], step: int, gold: float
     ) -> tuple[float, float, int]:
-        """Set the gradients of the mean loss. Return this process's summed loss and NLL, and
-        the whole batch's count of predicted tokens."""
+        """Set the gradients of the mean loss. Return this process's summed loss and NLL, which
+        are finite only if the gradients are, and the whole batch's count of predicted tokens."""
         tokens = sum(len(target) - self.objective.forced for _, target in batch)
         weights = [*self.parameters.values()]
         self._in_lanes(lambda product: product.refresh(), self.products)
@@ -170,21 +170,20 @@ class Learner:
                     weight.grad = (
                         gradient.contiguous() if weight.grad is None else weight.grad.add_(gradient)
                     )
-        loss, nll = totals.tolist()
+        self.gradient_norm = nn.utils.get_total_norm(
+            [weight.grad for weight in weights if weight.grad is not None], foreach=True
+        )
+        loss, nll = (totals + 0 * self.gradient_norm).tolist()  # the update's one wait for a GPU
         return loss, nll, tokens
 
-    def update(self, rate: float) -> bool:
-        """Apply the gradients, unless they are not finite."""
-        norm = nn.utils.clip_grad_norm_(
-            self.parameters.values(), self.recipe.optimiser.clip, foreach=True
+    def update(self, rate: float) -> None:
+        nn.utils.clip_grads_with_norm_(
+            self.parameters.values(), self.recipe.optimiser.clip, self.gradient_norm, foreach=True
         )
-        if not norm.isfinite():
-            return False
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate
             optimiser.step()
-        return True
 
     def state(self) -> dict[str, Tensor]:
         """The weights and the optimisers' memory, by name."""

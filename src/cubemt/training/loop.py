@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -19,7 +20,7 @@ from cubemt.training.memory import return_freed_memory
 from cubemt.training.oracles import gold_share
 from cubemt.training.recipe import Optimiser
 from cubemt.training.report import Report
-from cubemt.training.validation import Quality, Validator
+from cubemt.training.validation import Quality, Validator, rank
 
 _LOG_EVERY = 10  # steps
 _TRIM_EVERY = 100  # steps
@@ -101,7 +102,8 @@ class Loop:
         )
 
     def _check_weights(self) -> None:
-        if not all(weight.sum().isfinite() for weight in self.learner.parameters.values()):
+        sums = [weight.detach().sum() for weight in self.learner.parameters.values()]
+        if not torch.stack(sums).isfinite().all():
             raise self._diverged()
 
     def _save(self) -> None:
@@ -140,17 +142,19 @@ class Loop:
         rate = learning_rate(self.recipe.optimiser, counters.step, self.progress)
         loss, nll, tokens = self.learner.compute_gradients(batch, counters.step, gold)
         loss, nll = self.cluster.total(loss, nll)
-        if not (math.isfinite(loss) and self.learner.update(rate)):
+        if not math.isfinite(loss):
             raise self._diverged()
+        self.learner.update(rate)
         counters.step, counters.position = counters.step + 1, asdict(position)
         if counters.step % _TRIM_EVERY == 0:
             return_freed_memory()
         if counters.step % _AVERAGE_EVERY == 0:
             share = min(1, _AVERAGE_EVERY / (_AVERAGE_SPAN * counters.step))
-            for name, weight in self.learner.parameters.items():
-                if name not in self.average:
-                    self.average[name] = weight.detach().clone()
-                self.average[name].lerp_(weight.detach(), share)
+            weights = {name: weight.detach() for name, weight in self.learner.parameters.items()}
+            self.average = self.average or {name: own.clone() for name, own in weights.items()}
+            torch._foreach_lerp_(
+                [self.average[name] for name in weights], [*weights.values()], share
+            )
 
         latest = (loss, nll, tokens, time.monotonic() - began)
         counters.unlogged = [
@@ -178,7 +182,7 @@ class Loop:
             quality = self.validate(weights)
             facts = {"averaged": averaged, **asdict(quality)}
             best = counters.best
-            if best is None or quality.rank > (best["bleu"], best["chrf"], -best["dev_loss"]):
+            if best is None or rank(facts) > rank(best):
                 best = {"step": counters.step, **facts}
                 native.write_tensors(self.folder.weights, weights, best)
             self._log(**facts)

@@ -47,9 +47,9 @@ class Objective(nn.Module):
         source_ids, source = pack([source for source, _ in batch])
         wanted, target = pack([target for _, target in batch])
         replaced = (random.random(len(wanted)) >= gold) & (target.positions > self.forced)
-        input_ids = np.where(target.positions, np.roll(wanted, 1), self.tokenizer.start)
+        input_ids = target.shifted(wanted, self.tokenizer.start)
         if sentences is not None:
-            input_ids = np.where(replaced, np.roll(pack(sentences)[0], 1), input_ids)
+            input_ids = np.where(replaced, target.shifted(pack(sentences)[0], 0), input_ids)
         inputs, feedback = on_device(input_ids, device), None
         if sentences is None and replaced.any():
             output = oracles.NoisyOutput(model.output, self.oracle.noise, random)

@@ -46,14 +46,15 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def _step_group(self, group: dict[str, Any]) -> None:
-        directions = torch.stack([matrix.grad for matrix in group["params"]])
-        for matrix, direction in zip(group["params"], directions, strict=True):
+        matrices = group["params"]
+        for matrix in matrices:
             if not (state := self.state[matrix]):
                 state["momentum"] = torch.zeros_like(matrix)
-            state["momentum"].lerp_(direction, 1 - group["momentum"])
-            direction.lerp_(state["momentum"], group["momentum"])
-        kept, size = 1 - group["lr"] * group["weight_decay"], 0.2 * max(directions.shape[1:]) ** 0.5
-        for matrix, update in zip(
-            group["params"], orthogonalise(directions, self.matmul), strict=True
-        ):
-            matrix.mul_(kept).sub_(update, alpha=group["lr"] * size)
+        momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        directions = torch.stack([matrix.grad for matrix in matrices])
+        torch._foreach_lerp_(momenta, directions.unbind(), 1 - group["momentum"])
+        torch._foreach_lerp_(directions.unbind(), momenta, group["momentum"])
+        updates = orthogonalise(directions, self.matmul)
+        size = 0.2 * max(directions.shape[1:]) ** 0.5
+        torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_sub_(matrices, updates.unbind(), alpha=group["lr"] * size)

@@ -1,13 +1,13 @@
 """Oracle training: feeding the decoder its own words in place of some of the reference's."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cubemt.kernels.target import kernel
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, on_device
 from cubemt.models.output import Output, best_of, top_words
@@ -18,7 +18,7 @@ from cubemt.training.corpus import Example
 from cubemt.training.recipe import Oracle
 
 _NOMINAL_MU = 12.0  # the paper's, whose curve the default schedule stretches over a run
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 256  # on a CPU
 
 
 def decay(elapsed: float, mu: float) -> float:
@@ -70,29 +70,36 @@ class NoisyOutput:
 def word_oracle(output: NoisyOutput, end: int, hidden: Tensor) -> Tensor:
     """Return each row's noisy best guess, which is never the end token."""
     words = []
-    for rows in hidden.split(_ROWS_AT_ONCE):
+    for rows in hidden.split(_ROWS_AT_ONCE if hidden.is_cpu else len(hidden)):
         logits = output.logits(rows)
         logits[:, end] = -torch.inf
         words.append(top_words(logits, 1)[1][:, 0])
     return torch.cat(words)
 
 
-def _grams(tokens: Sequence[int], order: int) -> Counter[tuple[int, ...]]:
-    return Counter(zip(*(tokens[shift:] for shift in range(order)), strict=False))
+@kernel
+def _bleu(candidate: Indices, reference: Indices) -> float:
+    product = 1.0
+    for order in range(1, 5):
+        used, matches = np.zeros(len(reference), np.bool_), 0
+        for start in range(len(candidate) - order + 1):
+            for place in range(len(reference) - order + 1):
+                same = 0
+                while same < order and candidate[start + same] == reference[place + same]:
+                    same += 1
+                if same == order and not used[place]:
+                    used[place], matches = True, matches + 1
+                    break
+        extra = order > 1
+        product *= (matches + extra) / max(max(len(candidate) - order + 1, 0) + extra, 1)
+    return product**0.25
 
 
 def smoothed_bleu(candidates: Sequence[Sequence[int]], reference: Sequence[int]) -> list[float]:
     """Four-gram BLEU of candidates as long as the reference, adding one to the counts of the
     higher orders (Lin and Och, 2004)."""
-    products = [1.0] * len(candidates)
-    for order in range(1, 5):
-        wanted, extra = _grams(reference, order), order > 1
-        for index, candidate in enumerate(candidates):
-            matches = (_grams(candidate, order) & wanted).total()
-            products[index] *= (matches + extra) / max(
-                max(len(candidate) - order + 1, 0) + extra, 1
-            )
-    return [product**0.25 for product in products]
+    wanted = np.array(reference, np.int64)
+    return [_bleu(np.array(candidate, np.int64), wanted) for candidate in candidates]
 
 
 def oracle_candidates(
@@ -119,6 +126,7 @@ def sentence_oracles(
     chosen = []
     for options, (_, target) in zip(candidates, batch, strict=True):
         tokens = [*map(int, target)]
-        best = options[int(np.argmax(smoothed_bleu(options, tokens[forced:-1])))]
+        scores = smoothed_bleu(options, tokens[forced:-1])
+        best = options[scores.index(max(scores))]
         chosen.append([*tokens[:forced], *best, tokens[-1]])
     return chosen

@@ -99,7 +99,7 @@ def prepare(
         else sizing.new_config(recipe, tokenizer.start + 1)
     )
     native.write_description(
-        folder.path, config, *languages, stops_early=init.stops_early if init else True
+        folder.path, config, *languages, stops_early=init.stops_early if init else False
     )
     for path in folder.path.rglob("*"):  # the record must not outlive them in a power cut
         if path.is_file() and not path.name.startswith("."):

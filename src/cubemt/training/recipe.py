@@ -36,6 +36,7 @@ class Model(Section):
     feed_forward: Count | None = None
     activation: Literal["relu", "gelu", "silu"] | None = None
     pre_norm: bool | None = None
+    residual: bool | None = None
     dropout: Share | None = None
 
 

@@ -30,6 +30,7 @@ from cubemt.training.pairs import Parallel
 from cubemt.training.preparation import DEVELOPMENT, prepare
 from cubemt.training.recipe import Recipe, load_recipe
 from cubemt.training.report import Report
+from cubemt.training.shortlisting import store_shortlist
 from cubemt.training.validation import Validator
 from cubemt.translator.runtime import choose_threads
 from cubemt.translator.threads import torch_threads
@@ -201,6 +202,10 @@ def train(
                 if result is None:
                     report.say(f"stopped at step {loop.counters.step}; the same command resumes")
                     raise TrainingInterrupted(signals[0] if signals else signal.SIGTERM)
+                held_out = loop.validate.examples
+                result["shortlist"] = cluster.on_leader(
+                    partial(store_shortlist, folder, loop.corpus, held_out, threads)
+                )
                 cluster.on_leader(partial(folder.finish, result))
             report.say(
                 f"kept the weights of step {result['kept']['step']}, "

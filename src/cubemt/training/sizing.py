@@ -54,6 +54,8 @@ def size_run(
             heads = next(count for count in range(max(2, width // 64), 0, -1) if width % count == 0)
             _default(model, encoder_layers=layers, decoder_layers=layers, heads=heads)
             _default(model, feed_forward=4 * width, activation="relu", pre_norm=False)
+        else:
+            _default(model, residual=True)
     dropout = (
         0.0 if epochs < 2 else 0.1 if epochs < 6 or tokens > 1e7 else 0.2 if epochs < 20 else 0.3
     )
@@ -93,10 +95,13 @@ def new_config(recipe: Recipe, words: int) -> ModelConfig:
         "width": model.pop("width"),
         "dropout": model.pop("dropout"),
     }
+    residual = model.pop("residual")
     if model.pop("architecture") == "rnnsearch":
         if unused := [name for name, value in model.items() if value is not None]:
             raise InputError(f"model.{unused[0]} does not apply to rnnsearch")
-        return RNNSearchConfig(**shared)
+        return RNNSearchConfig(**shared, residual=residual)
+    if residual is not None:
+        raise InputError("model.residual applies only to rnnsearch")
     if shared["width"] % model["heads"]:
         raise InputError("model.width must be a multiple of model.heads")
     size = model.pop("feed_forward")

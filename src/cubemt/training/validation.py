@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from cubemt.translator.runtime import Runtime
 from cubemt.translator.scoring import token_scores
 from cubemt.translator.translator import Translator
 
-_PAIRS_AT_ONCE = 32
+_PAIRS_AT_ONCE = {"cpu": 32, "cuda": 256}
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,16 @@ class Quality:
     dev_loss: float  # NLL per token
     mean_abs_log_z: float
 
-    @property
-    def rank(self) -> tuple[float, ...]:
-        return self.bleu, self.chrf, -self.dev_loss
+
+def rank(quality: Mapping[str, Any]) -> tuple[float, ...]:
+    """Order a Quality's fields: the greatest is the best."""
+    return quality["bleu"], quality["chrf"], -quality["dev_loss"]
 
 
 def _likelihood(runtime: Runtime, examples: Sequence[Example], forced: int) -> tuple[float, float]:
     """Return the mean NLL and the mean |log Z| per token."""
-    batches = [examples[at : at + _PAIRS_AT_ONCE] for at in range(0, len(examples), _PAIRS_AT_ONCE)]
+    size = _PAIRS_AT_ONCE[runtime.model.device.type]
+    batches = [examples[at : at + size] for at in range(0, len(examples), size)]
 
     def measure(batch: Sequence[Example]) -> tuple[float, float, int]:
         scores, logits = token_scores(runtime.model, runtime.tokenizer.start, batch, logits=True)

@@ -1,18 +1,25 @@
 """A model loaded for inference, at one precision on one device."""
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Literal, TypeVar, get_args
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar, get_args
 
 import torch
+from torch import nn
 
 from cubemt.checkpoints.checkpoint import Checkpoint
-from cubemt.errors import InputError
+from cubemt.errors import InputError, first_line
+from cubemt.gpu.replay import Replayer
 from cubemt.kernels.leaves import Engine
 from cubemt.models import Seq2Seq
+from cubemt.search.loop import Search
+from cubemt.search.options import SearchOptions
+from cubemt.search.pool import Pool
 from cubemt.text.tokenizer import Tokenizer
 from cubemt.translator.threads import torch_threads
 
@@ -41,12 +48,26 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def _gpu_converter(device: torch.device) -> Callable[[nn.Module], nn.Module] | None:
+    """Triton comes with PyTorch on Linux, and needs a C compiler to run."""
+    try:
+        from cubemt.gpu import leaves
+
+        leaves.check(device)
+    except Exception as error:  # a missing module, compiler or header
+        warnings.warn(f"the GPU is slower without Triton: {first_line(error)}", stacklevel=4)
+        return None
+    return leaves.convert
+
+
 @dataclass(frozen=True)
 class Runtime:
     model: Seq2Seq
     tokenizer: Tokenizer
     threads: int
     engine: Engine | None = None  # for int8
+    replays: bool = False  # whether decoder steps become CUDA graphs
+    _spare_pools: list[Pool] = field(default_factory=list)  # empty, with their graphs
 
     @classmethod
     def load(
@@ -60,23 +81,52 @@ class Runtime:
             )
         threads = choose_threads(threads)
         if precision != "int8":
-            model = checkpoint.load().to(place, getattr(torch, precision))
-            return cls(model, checkpoint.tokenizer, threads)
+            convert = _gpu_converter(place) if place.type == "cuda" else None
+            model = checkpoint.load(convert).to(place, getattr(torch, precision))
+            for module in model.modules():
+                if isinstance(module, nn.GRU) and place.type == "cuda":
+                    module.float()  # PyTorch does not pack bfloat16 weights for cuDNN
+            return cls(model, checkpoint.tokenizer, threads, replays=convert is not None)
         if place.type != "cpu":
             raise InputError("int8 runs on the CPU; use bfloat16 or float32 on a GPU")
         engine = Engine()
         return cls(checkpoint.load(engine.convert), checkpoint.tokenizer, threads, engine)
 
     @property
+    def on_gpu(self) -> bool:
+        return self.model.device.type == "cuda"
+
+    @property
     def workers(self) -> int:
         """Int8 runs a batch on each core. Float operators spread one batch over the cores."""
         return self.threads if self.engine else 1
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Make this thread one of the workers."""
+        with (
+            torch_threads(1 if self.on_gpu else self.threads // self.workers),
+            torch.inference_mode(),
+            torch.cuda.device(self.model.device if self.on_gpu else -1),
+        ):
+            yield
+
+    def new_search(self, options: SearchOptions) -> Search[Any]:
+        pool = self._spare_pools.pop() if self._spare_pools else None
+        if pool is None and self.replays:
+            pool = Pool(self.model, Replayer(self.model))
+        return Search(self.model, self.tokenizer.start, self.tokenizer.end, options, pool)
+
+    def recycle(self, search: Search[Any]) -> None:
+        """Keep what is worth keeping of a search whose sentences have all finished."""
+        if self.replays:
+            self._spare_pools.append(search.pool)
 
     def map(self, function: Callable[[Item], Result], batches: Iterable[Item]) -> Iterator[Result]:
         """Run the model over batches on all the workers, in order and reading little ahead."""
 
         def infer(batch: Item) -> Result:
-            with torch_threads(self.threads // self.workers), torch.inference_mode():
+            with self.working():
                 return function(batch)
 
         running: deque[Future[Result]] = deque()

@@ -2,18 +2,15 @@
 
 import threading
 from collections import deque
-from collections.abc import Generator, Hashable, Iterable
+from collections.abc import Generator, Hashable, Iterable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import torch
-
 from cubemt.search.loop import Search
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
 from cubemt.translator.runtime import Runtime
-from cubemt.translator.threads import torch_threads
 
 Result = TypeVar("Result")
 # A task yields the searches that it needs, is sent each one's hypotheses, and returns its result.
@@ -47,6 +44,11 @@ class _Job:
     def fail(self, error: BaseException) -> None:
         with suppress(InvalidStateError):
             self.future.set_exception(error)
+
+
+def _jobs(search: Search[_Job], arrivals: list[_Job]) -> Iterator[_Job]:
+    yield from arrivals
+    yield from (job for job, _ in search.sentences.values())
 
 
 class Scheduler:
@@ -92,7 +94,6 @@ class Scheduler:
 
     def _take(self, searches: dict[SearchOptions, Search[_Job]]) -> dict[SearchOptions, list[_Job]]:
         """Take a fair share of the waiting jobs, as far as the worker's batches have room."""
-        tokenizer = self.runtime.tokenizer
         share = max(-(-self._backlog() // self.runtime.workers), _GATHERED * bool(searches))
         taken: dict[SearchOptions, list[_Job]] = {}
         room: dict[SearchOptions, int] = {}
@@ -103,10 +104,7 @@ class Scheduler:
                 if job.options not in searches:
                     if searches and not all(other.wants_more for other in searches.values()):
                         break
-                    model = self.runtime.model
-                    searches[job.options] = Search(
-                        model, tokenizer.start, tokenizer.end, job.options
-                    )
+                    searches[job.options] = self.runtime.new_search(job.options)
                 search = searches[job.options]
                 if not search.wants_more or room.setdefault(job.options, search.room) < 0:
                     break
@@ -120,8 +118,7 @@ class Scheduler:
         return taken
 
     def _work(self) -> None:
-        threads = self.runtime.threads // self.runtime.workers
-        with torch_threads(threads), torch.inference_mode():
+        with self.runtime.working():
             while self._await_work():
                 self._translate()
 
@@ -165,15 +162,14 @@ class Scheduler:
 
     def _step(self, search: Search[_Job], arrivals: list[_Job]) -> bool:
         """Take one step, and tell whether the batch has anything left to do."""
-        jobs = [*arrivals, *(sentence.ticket for sentence in search.sentences.values())]
-        if all(job.future.cancelled() for job in jobs):
+        if all(job.future.cancelled() for job in _jobs(search, arrivals)):
             return False
         try:
             if arrivals:
                 search.admit([(job, job.request) for job in arrivals])
             done = search.step()
         except Exception as error:
-            for job in jobs:
+            for job in _jobs(search, arrivals):
                 job.fail(error)
             return False
         if done:
@@ -181,4 +177,6 @@ class Scheduler:
                 self.statistics.add(search.statistics)
             search.statistics = Statistics()
             self._enqueue([job for job, hypotheses in done if job.resume(hypotheses)], urgent=True)
+        if not search.sentences:
+            self.runtime.recycle(search)
         return bool(search.sentences)

@@ -17,6 +17,7 @@ from cubemt.translator.runtime import Runtime
 Pair = tuple[Sequence[int] | Indices, Sequence[int] | Indices]
 _BATCH_TOKENS = 768
 _ROWS_AT_ONCE = 192
+_GPU_FACTOR = 32  # on both
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,11 @@ def token_scores(
     """Return every target token's log-probability, end to end, and if asked also its logit."""
     source_ids, source = pack([source for source, _ in pairs])
     wanted, target = pack([target for _, target in pairs])
-    inputs = np.where(target.positions, np.roll(wanted, 1), start)
+    inputs = target.shifted(wanted, start)
     memories = model.encode(on_device(source_ids, model.device), source)
     hidden = model.decode(on_device(inputs, model.device), target, memories, source)
-    chunks = [slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(wanted), _ROWS_AT_ONCE)]
+    size = _ROWS_AT_ONCE * (1 if hidden.is_cpu else _GPU_FACTOR)
+    chunks = [slice(at, at + size) for at in range(0, len(wanted), size)]
     scores = (
         torch.cat(
             [model.output.score(hidden[rows], wanted[rows, None], normalise) for rows in chunks]
@@ -54,7 +56,7 @@ def _batches(
 ) -> Iterator[list[Pair | None]]:
     tokenizer, limit = runtime.tokenizer, runtime.model.config.max_length
     batch: list[Pair | None] = []
-    size = 0
+    size, full = 0, _BATCH_TOKENS * (_GPU_FACTOR if runtime.on_gpu else 1)
     for number, (source, target) in enumerate(pairs, 1):
         check_text(source)
         check_text(target)
@@ -65,7 +67,7 @@ def _batches(
                 f"line {number}: {longer} tokens, and the model scores at most {limit}"
             )
         batch.append((source_ids, target_ids) if source.strip() or target.strip() else None)
-        if (size := size + longer) >= _BATCH_TOKENS:
+        if (size := size + longer) >= full:
             yield batch
             batch, size = [], 0
     yield batch

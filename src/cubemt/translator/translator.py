@@ -10,6 +10,8 @@ from typing import TypedDict, Unpack
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
+from cubemt.kernels.leaves import Int8Output
+from cubemt.kernels.shortlisting import ShortlistedOutput
 from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method, SearchOptions, Statistics
 from cubemt.text.files import in_parallel
 from cubemt.text.glossary import Glossary
@@ -79,6 +81,12 @@ class Translator:
             stops_early=checkpoint.stops_early, normalise=not checkpoint.self_normalised
         )
         self._scheduler, self._screens = Scheduler(self.runtime), Screens(self.runtime)
+        output: object = self.runtime.model.output
+        self._shortlisted = (
+            ShortlistedOutput(output, checkpoint.shortlist)
+            if checkpoint.shortlist and isinstance(output, Int8Output)
+            else None
+        )
 
     @property
     def statistics(self) -> Statistics:
@@ -114,9 +122,7 @@ class Translator:
         """Translate any number of texts in bounded memory, yielding each as soon as it and all
         before it are done. `texts` is read on another thread."""
         job = self._job(options, align=align)
-        ahead = _SEGMENTS_AHEAD * (
-            self.runtime.workers if self.runtime.model.device.type == "cpu" else 16
-        )
+        ahead = _SEGMENTS_AHEAD * (16 if self.runtime.on_gpu else self.runtime.workers)
         return streaming.stream(_many(texts), lambda text: self._submit([text], job)[0], ahead)
 
     def score(
@@ -158,8 +164,9 @@ class Translator:
             options.get("raw", False),
         )
         screened = search.method in ("cube", "beam") and search.beam <= WIDEST_SCREENED_BEAM
-        if screened and not options.get("full_softmax"):
-            search = replace(search, scorer=self._screens.get(frame))
+        if not options.get("full_softmax"):
+            screen = self._screens.get(frame) if screened else None
+            search = replace(search, scorer=self._shortlisted or screen)
         glossary = options.get("glossary")
         if glossary is not None and raw:
             raise InputError("a glossary does not apply to raw translation")

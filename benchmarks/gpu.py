@@ -1,0 +1,84 @@
+"""Time cubemt and transformers on one GPU, both in bfloat16.
+
+    python benchmarks/gpu.py SOURCE REFERENCE [-m MODEL --from en --to de]
+
+Times include tokenising and exclude loading. The report is Markdown.
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+import torch
+from engines import Cubemt, Transformers, describe
+
+import cubemt
+from cubemt.text.files import read_lines
+
+BEAM = {"search": "beam", "beam": 4}
+SEARCHES = {
+    "default search": {},
+    "beam 4": BEAM,
+    "greedy": BEAM | {"beam": 1},
+    "beam 30": BEAM | {"beam": 30},
+    "ACP 30": {"search": "acp", "beam": 30},
+}
+
+
+def timed(engine, lines, **options):
+    started = time.perf_counter()
+    outputs = engine.translate(lines, **options)
+    return time.perf_counter() - started, outputs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("source", type=Path)
+    parser.add_argument("reference", type=Path)
+    parser.add_argument("-m", "--model", default="google-t5/t5-small")
+    parser.add_argument("--from", dest="by", default="en")
+    parser.add_argument("--to", default="de")
+    parser.add_argument("--batches", type=int, nargs="+", default=[128, 256, 512])
+    arguments = parser.parse_args()
+    sources, references = [*read_lines(arguments.source)], [*read_lines(arguments.reference)]
+    setup = describe(arguments.model, arguments.by, arguments.to, torch.get_num_threads(), "cuda")
+    own, peer = Cubemt(setup), Transformers(setup)
+    print(f"{arguments.model}, {torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    print(f"| On {len(sources):,} lines | Sentences/s | BLEU | chrF |\n|---|---|---|---|")
+
+    def report(name, seconds, outputs):
+        (scores,) = cubemt.evaluate([outputs], [references], arguments.to)
+        quality = " | ".join(f"{measure.score:.2f}" for measure in scores.values())
+        print(f"| {name} | {len(sources) / seconds:,.0f} | {quality} |", flush=True)
+        return seconds
+
+    seconds = {
+        name: report(f"cubemt, {name}", *min(timed(own, sources, **options) for _ in range(2)))
+        for name, options in SEARCHES.items()
+    }
+    peer.translate(sources[:8], beam=4)
+    fastest = min(
+        report(
+            f"transformers, beam 4, batches of {size}", *timed(peer, sources, beam=4, batch=size)
+        )
+        for size in arguments.batches
+    )
+    print(f"\n- Beam 4 against transformers' fastest: {fastest / seconds['beam 4']:.1f}x")
+    print(f"- ACP against standard beam, at 30: {seconds['beam 30'] / seconds['ACP 30']:.1f}x")
+    alone, other = (
+        statistics.median(
+            timed(engine, [line], **options)[0] for line in sources[:: len(sources) // 15 or 1]
+        )
+        for engine, options in ((own, BEAM), (peer, {"beam": 4}))
+    )
+    print(
+        f"- One sentence at beam 4, median: {1000 * alone:.0f} ms against {1000 * other:.0f} ms,",
+        f"{other / alone:.1f}x",
+    )
+
+
+if __name__ == "__main__":
+    main()

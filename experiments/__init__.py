@@ -1,0 +1,1 @@
+"""Tests of the three methods' claims. docs/experiments.md describes them."""

@@ -1,0 +1,32 @@
+"""The parallel text that the experiments read."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cubemt.text.files import read_lines
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    source: str
+    target: str
+    parts: dict[str, list[str]] = field(hash=False)  # train, dev and test
+
+    def files(self, part: str, language: str) -> list[Path]:
+        return [self.folder / f"{name}.{language}" for name in self.parts[part]]
+
+    def sources(self, part: str) -> list[str]:
+        return [line for path in self.files(part, self.source) for line in read_lines(path)]
+
+    def references(self, part: str) -> list[str]:
+        return [line for path in self.files(part, self.target) for line in read_lines(path)]
+
+
+def read_corpora(path: Path, folder: Path) -> dict[str, Corpus]:
+    entries = tomllib.loads(path.read_text("utf-8-sig"))
+    return {
+        name: Corpus(folder, entry.pop("from"), entry.pop("to"), entry)
+        for name, entry in entries.items()
+    }

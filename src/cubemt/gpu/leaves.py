@@ -1,0 +1,132 @@
+"""Stand-ins for the attention and output leaves, with the same weights and memory layouts."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cubemt.gpu import kernels
+from cubemt.models.attention import AdditiveAttention, Attention
+from cubemt.models.layout import Indices, Reach, on_device
+from cubemt.models.output import Output
+
+_BLOCK = 64  # words
+_KEY_ELEMENTS = 1024  # that one warp holds at a time
+
+
+def _placed(reach: Reach, device: torch.device) -> list[Tensor]:
+    """A Reach's keys, key counts, each query's group, and positions, sent to the device once."""
+    if "placed" not in reach.derived:
+        groups = np.repeat(np.arange(len(reach.keys)), np.diff(reach.query_starts))
+        arrays = (reach.keys, reach.key_counts, groups, reach.query_positions)
+        reach.derived["placed"] = [on_device(array, device).contiguous() for array in arrays]
+    return reach.derived["placed"]
+
+
+def _attend(
+    queries: Tensor,
+    memory: Tensor,
+    reach: Reach,
+    heads: int = 1,
+    scale: float = 1.0,
+    bias: Tensor | None = None,
+    vector: Tensor | None = None,  # for additive attention
+) -> Tensor:
+    keys, *rest = _placed(reach, queries.device)
+    out, size = queries.new_empty(queries.shape), queries.shape[1] // heads
+    span = 1 << (size - 1).bit_length()
+    warps = min(max(1, span // 64), 8)
+    extra = vector if vector is not None else bias if bias is not None else out
+    kernels.attend[(len(queries) * heads,)](
+        *(queries, queries.stride(0), memory, memory.stride(0), keys, keys.shape[1], *rest),
+        *(extra, len(extra) // 2, scale, out if reach.attention is None else reach.attention, out),
+        HEADS=heads,
+        SIZE=size,
+        SPAN=span,
+        KEYS=min(max(2, warps * _KEY_ELEMENTS // span), 32),
+        CAUSAL=reach.causal,
+        ADDITIVE=vector is not None,
+        BIASED=bias is not None,
+        REPORTED=reach.attention is not None,
+        num_warps=warps,
+    )
+    return out
+
+
+def _best(logits: Tensor, count: int, asked: Indices, normalise: bool) -> tuple[Tensor, Tensor]:
+    (rows, questions), blocks = asked.shape, logits.shape[1] // _BLOCK
+    maxima = logits.new_empty(rows, blocks, dtype=torch.float32)
+    words = logits.new_empty(rows, count, dtype=torch.int64)
+    scores = maxima.new_empty(rows, count + questions)
+    kernels.best_words[(rows,)](
+        *(logits, blocks, maxima, count, on_device(asked, logits.device).contiguous(), questions),
+        *(words, scores),
+        WORDS=_BLOCK,
+        BLOCKS=1 << (blocks - 1).bit_length(),
+        NORMALISE=normalise,
+    )
+    return words, scores
+
+
+class FusedAttention(Attention):
+    def __init__(self, original: Attention) -> None:
+        super().__init__(original.heads, original.head_size, original.scale)
+
+    def forward(
+        self, queries: Tensor, memory: Tensor, reach: Reach, bias: Tensor | None = None
+    ) -> Tensor:
+        return _attend(queries, memory, reach, self.heads, float(self.scale), bias)
+
+
+class FusedAdditiveAttention(nn.Module):
+    def __init__(self, original: AdditiveAttention) -> None:
+        super().__init__()
+        self.weight = original.weight
+
+    def open(self, memory: Tensor, reach: Reach) -> tuple[Tensor, ...]:
+        return (memory,)
+
+    def forward(self, queries: Tensor, opened: tuple[Tensor, ...], reach: Reach) -> Tensor:
+        return _attend(queries, opened[0], reach, vector=self.weight)
+
+
+class FusedOutput(nn.Module):
+    """Its vocabulary is padded to whole blocks, which also aligns the product."""
+
+    reads_source = False
+
+    def __init__(self, original: Output) -> None:
+        super().__init__()
+        self.original, padding = original, -len(original.weight) % _BLOCK
+        weight = original.weight * original.scale
+        self.weight = nn.Buffer(functional.pad(weight, (0, 0, 0, padding)))
+        self.offsets = nn.Buffer(functional.pad(original.offsets(), (0, padding), value=-torch.inf))
+
+    def best(
+        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
+    ) -> tuple[Tensor, Tensor]:
+        return _best(functional.linear(hidden, self.weight, self.offsets), count, asked, normalise)
+
+    def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
+        if normalise:
+            return self.best(hidden, 0, asked, normalise)[1]
+        return self.original.score(hidden, asked, normalise)
+
+
+_STAND_INS: dict[type[nn.Module], type[nn.Module]] = {
+    Attention: FusedAttention,
+    AdditiveAttention: FusedAdditiveAttention,
+    Output: FusedOutput,
+}
+
+
+def convert(module: nn.Module) -> nn.Module:
+    """Return a module's stand-in, or the module itself."""
+    stand_in = _STAND_INS.get(type(module))
+    return module if stand_in is None else stand_in(module)
+
+
+def check(device: torch.device) -> None:
+    """Run a kernel, which fails on a machine where Triton cannot build one."""
+    with torch.cuda.device(device):
+        _best(torch.zeros(1, _BLOCK, device=device), 1, np.zeros((1, 1), np.int64), False)

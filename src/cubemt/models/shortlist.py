@@ -1,0 +1,34 @@
+"""The words worth scoring for a sentence, in a model with one vocabulary for both sides."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cubemt.models.layout import Indices
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """A sentence's list is the frequent words, its own tokens, and those tokens' translations."""
+
+    frequent: Indices  # ascending
+    starts: Indices  # [words + 1]: where each word's translations begin
+    translations: Indices
+
+    def words_for(self, source: Iterable[int]) -> set[int]:
+        own = [*source]
+        translated = (self.translations[self.starts[word] : self.starts[word + 1]] for word in own)
+        return {*own, *np.concatenate([self.frequent, *translated]).tolist()}
+
+    def fits(self, words: int) -> bool:
+        """Whether kernels can follow every index without leaving their arrays."""
+        arrays = (self.frequent, self.starts, self.translations)
+        return bool(
+            all(array.dtype == np.int64 and array.ndim == 1 for array in arrays)
+            and len(self.frequent)
+            and len(self.starts) == words + 1
+            and (np.diff(self.starts, prepend=0, append=len(self.translations)) >= 0).all()
+            and (np.diff(self.frequent, prepend=-1, append=words) > 0).all()
+            and ((self.translations >= 0) & (self.translations < words)).all()
+        )
