@@ -8,6 +8,8 @@ Times include tokenising and exclude loading. The report is Markdown.
 import argparse
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -41,39 +43,43 @@ def main() -> None:
     parser.add_argument("-m", "--model", default="google-t5/t5-small")
     parser.add_argument("--from", dest="by", default="en")
     parser.add_argument("--to", default="de")
-    parser.add_argument("--batches", type=int, nargs="+", default=[128, 256, 512])
+    parser.add_argument("--batches", type=int, nargs="+", default=[1024, 2048])
     arguments = parser.parse_args()
     sources, references = [*read_lines(arguments.source)], [*read_lines(arguments.reference)]
     setup = describe(arguments.model, arguments.by, arguments.to, torch.get_num_threads(), "cuda")
     own, peer = Cubemt(setup), Transformers(setup)
-    print(f"{arguments.model}, {torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
-    print(f"| On {len(sources):,} lines | Sentences/s | BLEU | chrF |\n|---|---|---|---|")
-
-    def report(name, seconds, outputs):
-        (scores,) = cubemt.evaluate([outputs], [references], arguments.to)
-        quality = " | ".join(f"{measure.score:.2f}" for measure in scores.values())
-        print(f"| {name} | {len(sources) / seconds:,.0f} | {quality} |", flush=True)
-        return seconds
-
-    seconds = {
-        name: report(f"cubemt, {name}", *min(timed(own, sources, **options) for _ in range(2)))
+    rows = {
+        f"cubemt, {name}": min(
+            timed(own, sources, **options) for _ in range(1 + 2 * ("30" not in name))
+        )
         for name, options in SEARCHES.items()
     }
     peer.translate(sources[:8], beam=4)
-    fastest = min(
-        report(
-            f"transformers, beam 4, batches of {size}", *timed(peer, sources, beam=4, batch=size)
-        )
+    peers = {
+        f"transformers, beam 4, batches of {size}": timed(peer, sources, beam=4, batch=size)
         for size in arguments.batches
-    )
-    print(f"\n- Beam 4 against transformers' fastest: {fastest / seconds['beam 4']:.1f}x")
-    print(f"- ACP against standard beam, at 30: {seconds['beam 30'] / seconds['ACP 30']:.1f}x")
+    }
+    rows |= peers
     alone, other = (
         statistics.median(
-            timed(engine, [line], **options)[0] for line in sources[:: len(sources) // 15 or 1]
+            timed(engine, [line], **options)[0] for line in sources[:: len(sources) // 9 or 1]
         )
         for engine, options in ((own, BEAM), (peer, {"beam": 4}))
     )
+
+    print(f"{arguments.model}, {torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    print(f"| On {len(sources):,} lines | Sentences/s | BLEU | chrF |\n|---|---|---|---|")
+    evaluate = partial(cubemt.evaluate, references=[references], language=arguments.to)
+    with ProcessPoolExecutor() as pool:
+        qualities = pool.map(evaluate, ([outputs] for _, outputs in rows.values()))
+    for (name, (seconds, _)), (scores,) in zip(rows.items(), qualities, strict=True):
+        quality = " | ".join(f"{measure.score:.2f}" for measure in scores.values())
+        print(f"| {name} | {len(sources) / seconds:,.0f} | {quality} |")
+    beam_4, beam_30, acp_30 = (
+        rows[f"cubemt, {name}"][0] for name in ("beam 4", "beam 30", "ACP 30")
+    )
+    print(f"\n- Beam 4 against transformers' fastest: {min(peers.values())[0] / beam_4:.1f}x")
+    print(f"- ACP against standard beam, at 30: {beam_30 / acp_30:.1f}x")
     print(
         f"- One sentence at beam 4, median: {1000 * alone:.0f} ms against {1000 * other:.0f} ms,",
         f"{other / alone:.1f}x",

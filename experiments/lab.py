@@ -4,10 +4,9 @@ import hashlib
 import json
 import multiprocessing
 import sys
-import threading
 import tomllib
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -95,43 +94,30 @@ def _train_and_translate(run: Run, models: Path, threads: int) -> Outcome:
     }
 
 
-def _finish(run: Run, path: Path, models: Path, threads: int) -> Outcome:
-    return remembered(path, lambda: _train_and_translate(run, models, threads))
+def outcome_path(run: Run, work: Path) -> Path:
+    return work / "outcomes" / f"{run.name}.json"
 
 
-class Lab:
-    """Trains up to `jobs` runs at a time. Any thread may start runs and wait for them."""
+def _finish(run: Run, work: Path, threads: int) -> Outcome:
+    return remembered(
+        outcome_path(run, work), lambda: _train_and_translate(run, work / "models", threads)
+    )
 
-    def __init__(self, work: Path, jobs: int) -> None:
-        self.work, self.models, self.threads = work, work / "models", choose_threads(None, jobs)
-        self.pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
-        self._started: dict[str, Future[Outcome]] = {}
-        self._lock = threading.Lock()
 
-    def start(self, *runs: Run) -> None:
-        """Queue runs, once those that they continue from have finished."""
-        for run in runs:
-            if isinstance(run.init, Run):
-                self.outcome(run.init)
-            path = self.work / "outcomes" / f"{run.name}.json"
-            with self._lock:
-                if run.name in self._started:
-                    continue
-                if path.exists():
-                    self._started[run.name] = future = Future()
-                    future.set_result(read_json(path))
-                else:
-                    arguments = (run, path, self.models, self.threads)
-                    self._started[run.name] = self.pool.submit(_finish, *arguments)
-
-    def outcome(self, run: Run) -> Outcome:
-        self.start(run)
-        return self._started[run.name].result()
-
-    def dev_bleu(self, run: Run) -> float:
-        return self.outcome(run)["kept"]["bleu"]
-
-    def best(self, runs: list[Run]) -> Run:
-        """Choose by the development set."""
-        self.start(*runs)
-        return max(runs, key=self.dev_bleu)
+def train_all(runs: Iterable[Run], work: Path, jobs: int) -> None:
+    """Train `jobs` runs at a time, earliest first, each once the one it continues is done."""
+    waiting = {run.name: run for run in runs if not outcome_path(run, work).exists()}
+    running: set[Future[Outcome]] = set()
+    threads = choose_threads(None, jobs)
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        while waiting or running:
+            ready = [
+                run
+                for run in waiting.values()
+                if not isinstance(run.init, Run) or outcome_path(run.init, work).exists()
+            ]
+            for run in ready[: jobs - len(running)]:
+                running.add(pool.submit(_finish, waiting.pop(run.name), work, threads))
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in done:
+                future.result()

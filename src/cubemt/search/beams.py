@@ -16,7 +16,7 @@ from cubemt.search.picking import ANY_WORD, CONSTRAINED, NOT_THE_END, Picks, Sco
 from cubemt.search.stores import Lender, enlarged
 
 # Columns of the table of slots, of the trail, and of the trail's scores.
-POSITION, LIMIT, FORCED, EXACT, ALIGN, GUIDED, FINISHED, _ALIVE = range(8)
+POSITION, LIMIT, FORCED, EXACT, ALIGN, GUIDED, _WANTED, FINISHED, _ALIVE = range(9)
 _EARLIER, _WORD, _NODE, _LENGTH = range(4)
 _TOTAL, _RANKED = range(2)
 
@@ -134,8 +134,9 @@ class Beams:
     def admit(self, slots: Indices, requests: Sequence[Request]) -> None:
         size, count = slots.max() + 1, len(slots)
         self.table, self.endings = (enlarged(part, [size]) for part in (self.table, self.endings))
-        self.table[slots] = [
-            (0, own.limit, len(own.forced), own.exact, own.align, bool(own.constraints), 0, 0)
+        self.table[slots] = 0
+        self.table[slots, LIMIT : _WANTED + 1] = [
+            (own.limit, len(own.forced), own.exact, own.align, bool(own.constraints), own.wanted)
             for own in requests
         ]
         self.forced = enlarged(self.forced, [size, self.table[slots, FORCED].max()])
@@ -187,13 +188,12 @@ class Beams:
     def finished(self, slots: Indices) -> Iterator[tuple[int, list[int], Indices, float, float]]:
         """Yield the finished hypotheses of some slots, each slot's best first: the slot, the
         words, the nodes that chose them, the log-probability and the score to rank by."""
-        cells = self.endings[slots][
-            np.arange(self.options.beam) < self.table[slots, FINISHED, None]
-        ]
+        counts = np.minimum(self.table[slots, FINISHED], self.table[slots, _WANTED])
+        cells = self.endings[slots][np.arange(self.options.beam) < counts[:, None]]
         lengths = self.trail[cells, _LENGTH]
         words, nodes = self.spell(cells, lengths.max(initial=0))
         facts = (
-            slots.repeat(self.table[slots, FINISHED]).tolist(),
+            slots.repeat(counts).tolist(),
             lengths.tolist(),
             self.scores[cells].tolist(),
         )

@@ -54,8 +54,7 @@ class SearchOptions:
             raise InputError(f"length penalty must be from -10 to 10, not {self.length_penalty}")
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     source: Sequence[int]
     limit: int  # the most tokens to produce, counting forced ones and the end token
     forced: Sequence[int] = ()  # the first tokens, which cost nothing
@@ -63,6 +62,7 @@ class Request:
     content: tuple[int, int] | None = None  # the source positions that tokens may align to
     align: bool = False
     constraints: Constraints | None = None  # for `beam` and `cube`; nothing may satisfy them
+    wanted: int = WIDEST_BEAM  # the most hypotheses to return
 
 
 class Hypothesis(NamedTuple):

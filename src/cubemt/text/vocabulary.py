@@ -4,8 +4,8 @@ import codecs
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate, pairwise
+from functools import cache, cached_property, partial
+from itertools import accumulate, pairwise, repeat
 from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
@@ -16,6 +16,14 @@ _LINE_BREAK = re.compile(r"[\n\r]")
 _BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 
 
+def _spell(pieces: Mapping[int, str], index: int) -> bytes:
+    """A token's UTF-8 bytes, which may be part of a character."""
+    piece = pieces.get(index, "")
+    if _BYTE.fullmatch(piece):
+        return bytes([int(piece[3:5], 16)])
+    return piece.replace(WORD_START, " ").encode()
+
+
 class Vocabulary(ABC):
     """Special tokens never come from text, whatever it spells, and never appear in text."""
 
@@ -24,18 +32,22 @@ class Vocabulary(ABC):
         self.size = max(ids.values()) + 1
         self.ids = {piece: index for piece, index in ids.items() if index not in special}
         self.pieces = {index: piece for piece, index in self.ids.items()}
+        self.spell = cache(partial(_spell, self.pieces))
 
     @abstractmethod
     def _split(self, text: str) -> tuple[list[str], list[Span]]:
         """Cut text into pieces, and say where each comes from."""
 
+    def _pieces(self, text: str) -> list[str]:
+        return self._split(text)[0]
+
     def locate(self, text: str) -> tuple[list[int], list[Span]]:
         """Return the text's token ids, and each token's characters."""
         pieces, spans = self._split(text)
-        return [self.ids.get(piece, self.unknown) for piece in pieces], spans
+        return [*map(self.ids.get, pieces, repeat(self.unknown))], spans
 
     def encode(self, text: str) -> list[int]:
-        return self.locate(text)[0]
+        return [*map(self.ids.get, self._pieces(text), repeat(self.unknown))]
 
     def knows(self, text: str) -> bool:
         """Whether the text has tokens, none of them unknown or a bare byte."""
@@ -63,12 +75,14 @@ class Vocabulary(ABC):
         return frozenset(index for index in self.pieces if re.search(rb"[0-9]", self.spell(index)))
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.decode_located(ids)[0]
+        """Return the tokens' text, on one line."""
+        whole = b"".join(map(self.spell, ids)).decode(errors="ignore")
+        return _LINE_BREAK.sub(" ", whole).strip(" ")
 
     def decode_located(
         self, ids: Sequence[int], guesses: Mapping[int, str] | None = None
     ) -> tuple[str, list[Span]]:
-        """Return the tokens' text, on one line, and each token's characters."""
+        """Decode, with `guesses` for some positions, and return each token's characters too."""
         decoder = codecs.getincrementaldecoder("utf-8")("ignore")
         parts = [decoder.decode(self.spell(index)) for index in ids]
         for at, guess in (guesses or {}).items():
@@ -78,13 +92,6 @@ class Vocabulary(ABC):
         margin = len(whole) - len(whole.lstrip(" "))
         ends = [min(max(end - margin, 0), len(text)) for end in accumulate(map(len, parts))]
         return text, list(pairwise([0, *ends]))
-
-    def spell(self, index: int) -> bytes:
-        """A token's UTF-8 bytes, which may be part of a character."""
-        piece = self.pieces.get(index, "")
-        if len(piece) == 6 and _BYTE.fullmatch(piece):
-            return bytes([int(piece[3:5], 16)])
-        return piece.replace(WORD_START, " ").encode()
 
 
 class SentencePieceVocabulary(Vocabulary):
@@ -103,6 +110,9 @@ class SentencePieceVocabulary(Vocabulary):
     def _split(self, text: str) -> tuple[list[str], list[Span]]:
         encoding = self._model.encode_as_offset_mapping(text)
         return encoding["pieces"], encoding["offsets"]
+
+    def _pieces(self, text: str) -> list[str]:
+        return self._model.encode_as_pieces(text)
 
 
 class TokenizerFileVocabulary(Vocabulary):

@@ -102,9 +102,8 @@ class Attempt:
 
     def search(self, failed: Faults | None = None) -> Task[tuple[Translation, Faults]]:
         masked, job = self.masked, self.job
-        ids, spans = job.tokenizer.source.locate(masked.text)
-        request = replace(
-            job.request(ids),
+        ids = job.tokenizer.source.encode(masked.text)
+        request = job.request(ids)._replace(
             align=job.align or bool(failed or masked.wrappers or masked.emphasised),
             constraints=self.constraints(failed, len(ids)) if failed else None,
         )
@@ -118,7 +117,7 @@ class Attempt:
         def read(hypothesis: Hypothesis) -> tuple[Translation, Faults]:
             german = short_code(job.frame.target or "") == "de"
             guesses = guess_umlauts(hypothesis.tokens, job.tokenizer.target) if german else {}
-            output, links = job.read(masked.text, spans, hypothesis, guesses)
+            output, links = job.read(masked.text, hypothesis, guesses)
             faults = check(masked, self.names, self.terms, output)
             faults.unknown = hypothesis.tokens.count(job.tokenizer.target.unknown) > len(guesses)
             faults.cut_off = not hypothesis.complete

@@ -1,10 +1,7 @@
 """Planning the translation of one text: which stretches go to the model, and what stays."""
 
-from collections.abc import Iterator
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import count
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from cubemt.errors import InputError
 from cubemt.text.files import LONGEST_LINE
@@ -20,53 +17,22 @@ from cubemt.translator.segments import Job, translate_raw
 COMFORTABLE_TOKENS = 100  # past this, models begin to skip clauses
 
 
-@dataclass
+@dataclass(slots=True)
 class Passage:
     text: str
     spans: list[Span]
     tasks: list[Task[Translation]]
-    warnings: list[str] = field(default_factory=list)
-    futures: list[Future[Translation]] = field(default_factory=list)
-
-    def result(self) -> Translation:
-        """Wait for the segments, and put them back among the text around them."""
-        parts = [
-            (span, future.result()) for span, future in zip(self.spans, self.futures, strict=True)
-        ]
-        joined = join(self.text, parts)
-        return (
-            replace(joined, warnings=self.warnings + joined.warnings) if self.warnings else joined
-        )
-
-    def cancel(self) -> None:
-        for future in self.futures:
-            future.cancel()
+    warnings: Sequence[str] = ()
 
 
-def gather(passages: list[Passage]) -> Future[list[Translation]]:
-    """One future for many passages. When it is done or cancelled, so are all their segments."""
-    whole: Future[list[Translation]] = Future()
-    parts = [future for passage in passages for future in passage.futures]
-    finished = count()
-
-    def note(_: object = None) -> None:
-        if next(finished) == len(parts) and not whole.done():
-            with suppress(InvalidStateError):  # cancelled meanwhile
-                try:
-                    whole.set_result([passage.result() for passage in passages])
-                except Exception as error:
-                    whole.set_exception(error)
-
-    def release(_: object) -> None:
-        for passage in passages:
-            passage.cancel()
-        passages.clear()  # the futures' callbacks would otherwise keep all this in a cycle
-        parts.clear()
-
-    whole.add_done_callback(release)
-    for part in [*parts]:
-        part.add_done_callback(note)
-    note()
+def assemble(passages: list[Passage], translations: list[Translation]) -> list[Translation]:
+    """Put the translations of all the passages' segments back among the text around them."""
+    parts, whole = iter(translations), []
+    for passage in passages:
+        joined = join(passage.text, [*zip(passage.spans, parts, strict=False)])
+        if passage.warnings:
+            joined = replace(joined, warnings=[*passage.warnings, *joined.warnings])
+        whole.append(joined)
     return whole
 
 
@@ -84,11 +50,13 @@ def check_text(text: str) -> None:
 def _fitting(text: str, span: Span, job: Job) -> Iterator[Span]:
     """Cut a span into parts that the model can take whole."""
     (start, end), longest = span, job.longest_source
-    _, tokens = job.tokenizer.source.locate(text[start:end])
+    part = text[start:end]
+    short = part.isascii() and len(part) < longest  # no character is then more than a token
+    tokens = [] if short else job.tokenizer.source.locate(part)[1]
     if len(tokens) <= longest or end - start == 1:
         yield span
         return
-    for first, last in clauses(text[start:end], tokens, longest):
+    for first, last in clauses(part, tokens, longest):
         yield from _fitting(text, (start + first, start + last), job)
 
 
@@ -98,7 +66,7 @@ def _plan_raw(text: str, job: Job) -> Passage:
         f"over the model's limit of {job.model_limit} tokens; translated in {len(spans)} parts"
     )
     tasks = [translate_raw(text[start:end], job) for start, end in spans]
-    return Passage(text, spans, tasks, [warning] * (len(spans) > 1))
+    return Passage(text, spans, tasks, (warning,) * (len(spans) > 1))
 
 
 def plan(text: str, job: Job) -> Passage:

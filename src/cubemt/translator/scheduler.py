@@ -2,10 +2,11 @@
 
 import threading
 from collections import deque
-from collections.abc import Generator, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, TypeVar
 
 from cubemt.search.loop import Search
@@ -13,6 +14,7 @@ from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
 from cubemt.translator.runtime import Runtime
 
 Result = TypeVar("Result")
+Whole = TypeVar("Whole")
 # A task yields the searches that it needs, is sent each one's hypotheses, and returns its result.
 Task = Generator[tuple[SearchOptions, Request], list[Hypothesis], Result]
 
@@ -22,28 +24,49 @@ _GATHERED, _PATIENCE = 4, 0.75
 _MOST_HELPERS = 7  # more cannot share one small product
 
 
-@dataclass(eq=False)
+class _Order(Future[Any]):
+    """The future of some tasks together. Once it is done, those left are dropped."""
+
+    def __init__(self, size: int, combine: Callable[[list[Any]], Any]) -> None:
+        super().__init__()
+        self.results: list[Any] = [None] * size
+        self.combine, self.delivered = combine, count(1)
+
+    def deliver(self, index: int, result: Any) -> None:
+        self.results[index] = result
+        if next(self.delivered) == len(self.results):
+            self.close()
+
+    def close(self) -> None:
+        whole = self.combine(self.results)
+        with suppress(InvalidStateError):  # cancelled meanwhile
+            self.set_result(whole)
+
+    def fail(self, error: BaseException) -> None:
+        with suppress(InvalidStateError):
+            self.set_exception(error)
+
+
+@dataclass(eq=False, slots=True)
 class _Job:
     task: Task[Any]
     caller: Hashable
-    future: Future[Any] = field(default_factory=Future)
+    order: _Order
+    index: int
     options: SearchOptions = field(init=False)
     request: Request = field(init=False)
 
     def resume(self, hypotheses: list[Hypothesis] | None) -> bool:
         """Run the task as far as its next search, and tell whether there is one."""
         try:
-            self.options, self.request = self.task.send(hypotheses)  # type: ignore[arg-type]
-        except StopIteration as stop:
-            with suppress(InvalidStateError):  # cancelled meanwhile
-                self.future.set_result(stop.value)
+            try:
+                self.options, self.request = self.task.send(hypotheses)  # type: ignore[arg-type]
+                return True
+            except StopIteration as stop:
+                self.order.deliver(self.index, stop.value)
         except Exception as error:
-            self.fail(error)
-        return not self.future.done()
-
-    def fail(self, error: BaseException) -> None:
-        with suppress(InvalidStateError):
-            self.future.set_exception(error)
+            self.order.fail(error)
+        return False
 
 
 def _jobs(search: Search[_Job], arrivals: list[_Job]) -> Iterator[_Job]:
@@ -62,13 +85,21 @@ class Scheduler:
         self._waiting: dict[Hashable, deque[_Job]] = {}  # by caller, whose turn is next first
         self._workers = self._busy = self._helping = 0
 
-    def submit(self, tasks: Iterable[Task[Result]], caller: Hashable) -> list[Future[Result]]:
-        """Queue tasks. Cancelling a future drops its task unless it is already in a batch."""
-        jobs = [_Job(task, caller) for task in tasks]
+    def submit(
+        self,
+        tasks: Sequence[Task[Result]],
+        caller: Hashable,
+        combine: Callable[[list[Result]], Whole],
+    ) -> Future[Whole]:
+        """Queue tasks. Cancelling the future drops those that are not already in a batch."""
+        order = _Order(len(tasks), combine)
+        if not tasks:
+            order.close()
+        jobs = (_Job(task, caller, order, index) for index, task in enumerate(tasks))
         waiting = [job for job in jobs if job.resume(None)]
         # A long sentence that started last would finish alone, in a nearly empty batch.
         self._enqueue(sorted(waiting, key=lambda job: -len(job.request.source)), urgent=False)
-        return [job.future for job in jobs]
+        return order
 
     def _enqueue(self, jobs: list[_Job], *, urgent: bool) -> None:
         if not jobs:
@@ -92,24 +123,23 @@ class Scheduler:
         if self.runtime.engine:
             self.runtime.engine.recall()
 
-    def _take(self, searches: dict[SearchOptions, Search[_Job]]) -> dict[SearchOptions, list[_Job]]:
+    def _take(self, searches: dict[SearchOptions, Search[_Job]]) -> dict[Search[_Job], list[_Job]]:
         """Take a fair share of the waiting jobs, as far as the worker's batches have room."""
         share = max(-(-self._backlog() // self.runtime.workers), _GATHERED * bool(searches))
-        taken: dict[SearchOptions, list[_Job]] = {}
-        room: dict[SearchOptions, int] = {}
+        taken: dict[Search[_Job], list[_Job]] = {}
+        room: dict[Search[_Job], int] = {}
         while share and self._waiting:
             caller, queue = next(iter(self._waiting.items()))
             job = queue[0]
-            if not job.future.cancelled():
-                if job.options not in searches:
-                    if searches and not all(other.wants_more for other in searches.values()):
+            if not job.order.done():
+                if (search := searches.get(job.options)) is None:
+                    if not all(other.wants_more for other in searches.values()):
                         break
-                    searches[job.options] = self.runtime.new_search(job.options)
-                search = searches[job.options]
-                if not search.wants_more or room.setdefault(job.options, search.room) < 0:
+                    search = searches[job.options] = self.runtime.new_search(job.options)
+                if not search.wants_more or room.setdefault(search, search.room) < 0:
                     break
-                room[job.options] -= search.size_of(job.request)
-                taken.setdefault(job.options, []).append(job)
+                room[search] -= search.size_of(job.request)
+                taken.setdefault(search, []).append(job)
                 share -= 1
             queue.popleft()
             del self._waiting[caller]
@@ -157,12 +187,12 @@ class Scheduler:
                     self._wake()
                     return
             for options, search in [*searches.items()]:
-                if not self._step(search, taken.get(options, [])):
+                if not self._step(search, taken.get(search, [])):
                     del searches[options]
 
     def _step(self, search: Search[_Job], arrivals: list[_Job]) -> bool:
         """Take one step, and tell whether the batch has anything left to do."""
-        if all(job.future.cancelled() for job in _jobs(search, arrivals)):
+        if all(job.order.done() for job in _jobs(search, arrivals)):
             return False
         try:
             if arrivals:
@@ -170,7 +200,7 @@ class Scheduler:
             done = search.step()
         except Exception as error:
             for job in _jobs(search, arrivals):
-                job.fail(error)
+                job.order.fail(error)
             return False
         if done:
             with self._changed:

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cubemt.search.options import Hypothesis, Request, SearchOptions
+from cubemt.search.options import WIDEST_BEAM, Hypothesis, Request, SearchOptions
 from cubemt.text.glossary import Glossary
 from cubemt.text.sentences import trimmed
 from cubemt.text.tokenizer import Frame, Tokenizer
-from cubemt.text.vocabulary import Span
 from cubemt.translator.results import Alternative, Link, Translation
 from cubemt.translator.scheduler import Task
 
@@ -37,17 +36,22 @@ class Job:
         limit = self.output_limit or _OUTPUT_PER_INPUT * len(ids) + _OUTPUT_SLACK
         limit = min(limit + len(frame.forced), self.model_limit)
         content = (len(frame.before), len(frame.before) + len(ids))
-        return Request(frame.around(ids), limit, frame.forced, content=content, align=self.align)
+        wanted = self.nbest if self.raw else WIDEST_BEAM  # the checks may prefer a runner-up
+        return Request(
+            frame.around(ids), limit, frame.forced, content=content, align=self.align, wanted=wanted
+        )
 
     def read(
         self,
         text: str,
-        spans: list[Span],
         hypothesis: Hypothesis,
         guesses: Mapping[int, str] | None = None,
     ) -> tuple[str, list[Link]]:
         """Return a hypothesis's text and, if it was aligned, each token's link to the source."""
+        if not (hypothesis.focus or guesses):
+            return self.tokenizer.target.decode(hypothesis.tokens), []
         output, own_spans = self.tokenizer.target.decode_located(hypothesis.tokens, guesses)
+        spans = self.tokenizer.source.locate(text)[1] if hypothesis.focus else []
         links = [
             Link(*trimmed(text, *spans[focus - len(self.frame.before)]), *trimmed(output, *span))
             for focus, span in zip(hypothesis.focus, own_spans, strict=False)
@@ -58,16 +62,16 @@ class Job:
 def translate_raw(text: str, job: Job) -> Task[Translation]:
     """Hand text to the model as it is, and report what that loses."""
     vocabulary = job.tokenizer.source
-    ids, spans = vocabulary.locate(text)
+    ids = vocabulary.encode(text)
     if not ids:
         return Translation(text)
     best, *others = yield job.search, job.request(ids)
-    output, links = job.read(text, spans, best)
+    output, links = job.read(text, best)
     warnings = []
     if vocabulary.unknown in ids:
         lost = (
             text[a:b].strip()
-            for index, (a, b) in zip(ids, spans, strict=True)
+            for index, (a, b) in zip(*vocabulary.locate(text), strict=True)
             if index == vocabulary.unknown
         )
         warnings.append(
@@ -80,7 +84,5 @@ def translate_raw(text: str, job: Job) -> Task[Translation]:
     if not output:
         warnings.append("the translation is empty")
     decode = job.tokenizer.target.decode
-    alternatives = [
-        Alternative(decode(other.tokens), other.score) for other in others[: job.nbest - 1]
-    ]
+    alternatives = [Alternative(decode(other.tokens), other.score) for other in others]
     return Translation(output, best.score, alternatives, links, warnings, best.length)

@@ -3,11 +3,13 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
 
 from cubemt.translator.passages import Passage
 from cubemt.translator.results import Translation
 
 _CHARACTERS_PER_SEGMENT = 500  # so that text with nothing to translate also counts
+Pending = Future[list[Translation]]  # of one passage
 
 
 def _weight(passage: Passage) -> int:
@@ -15,25 +17,25 @@ def _weight(passage: Passage) -> int:
 
 
 def stream(
-    texts: Iterable[str], submit: Callable[[str], Passage], ahead: int
+    passages: Iterable[Passage], submit: Callable[[Passage], Pending], ahead: int
 ) -> Generator[Translation, None, None]:
     """Yield translations in order, while a thread keeps about `ahead` segments submitted."""
     changed = threading.Condition()
-    pending: deque[Passage | BaseException | None] = deque()  # None ends it
+    pending: deque[tuple[Pending, int] | BaseException | None] = deque()  # None ends it
     load, closed = 0, False
 
     def feed() -> None:
         nonlocal load
         last: BaseException | None = None
         try:
-            for text in texts:
+            for passage in passages:
                 with changed:
                     if load >= ahead:  # refill in bursts, to leave the interpreter to the workers
                         changed.wait_for(lambda: closed or load <= ahead * 3 // 4)  # noqa: B023
                     if closed:
                         return
-                    pending.append(passage := submit(text))
-                    load += _weight(passage)
+                    pending.append((submit(passage), weight := _weight(passage)))
+                    load += weight
                     changed.notify()
         except BaseException as error:
             last = error
@@ -46,20 +48,20 @@ def stream(
         while True:
             with changed:
                 changed.wait_for(lambda: pending)
-                passage = pending[0]
-            if isinstance(passage, BaseException):
-                raise passage
-            if passage is None:
+                first = pending[0]
+            if isinstance(first, BaseException):
+                raise first
+            if first is None:
                 return
-            yield passage.result()
+            yield from first[0].result()
             with changed:
                 pending.popleft()
-                load -= _weight(passage)
+                load -= first[1]
                 changed.notify()
     finally:
         with changed:
             closed = True
             changed.notify()
-            for passage in pending:
-                if isinstance(passage, Passage):
-                    passage.cancel()
+            for entry in pending:
+                if isinstance(entry, tuple):
+                    entry[0].cancel()

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import TypedDict, Unpack
 
 from cubemt.checkpoints.checkpoint import Checkpoint
@@ -19,7 +20,7 @@ from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Frame
 from cubemt.translator import streaming
 from cubemt.translator.calibration import WIDEST_SCREENED_BEAM, Screens
-from cubemt.translator.passages import Passage, gather, plan
+from cubemt.translator.passages import Passage, assemble, plan
 from cubemt.translator.results import Translation
 from cubemt.translator.runtime import Precision, Runtime
 from cubemt.translator.scheduler import Scheduler
@@ -114,7 +115,7 @@ class Translator:
         self, texts: Iterable[str], *, align: bool = False, **options: Unpack[Options]
     ) -> Future[list[Translation]]:
         """Start translating, and return at once. Cancelling the future drops the work left."""
-        return gather(self._submit(_many(texts), self._job(options, align=align)))
+        return self._start(texts, self._job(options, align=align))
 
     def stream(
         self, texts: Iterable[str], *, align: bool = False, **options: Unpack[Options]
@@ -123,7 +124,8 @@ class Translator:
         before it are done. `texts` is read on another thread."""
         job = self._job(options, align=align)
         ahead = _SEGMENTS_AHEAD * (16 if self.runtime.on_gpu else self.runtime.workers)
-        return streaming.stream(_many(texts), lambda text: self._submit([text], job)[0], ahead)
+        passages = (plan(text, job) for text in _many(texts))
+        return streaming.stream(passages, lambda passage: self._submit([passage], job), ahead)
 
     def score(
         self,
@@ -177,16 +179,15 @@ class Translator:
         limits = (self.runtime.model.config.max_length, max_length)
         return Job(self.runtime.tokenizer, frame, search, nbest, raw, *limits, align, glossary)
 
-    def _submit(self, texts: Iterable[str], job: Job) -> list[Passage]:
-        passages = [plan(text, job) for text in texts]
+    def _submit(self, passages: list[Passage], job: Job) -> Future[list[Translation]]:
         tasks = [task for passage in passages for task in passage.tasks]
-        futures = iter(self._scheduler.submit(tasks, caller=id(job)))
-        for passage in passages:
-            passage.futures = [next(futures) for _ in passage.tasks]
-        return passages
+        return self._scheduler.submit(tasks, id(job), partial(assemble, passages))
+
+    def _start(self, texts: Iterable[str], job: Job) -> Future[list[Translation]]:
+        return self._submit([plan(text, job) for text in _many(texts)], job)
 
     def _translate(self, texts: Iterable[str], job: Job) -> list[Translation]:
-        pending = gather(self._submit(_many(texts), job))
+        pending = self._start(texts, job)
         try:
             return pending.result()
         finally:
