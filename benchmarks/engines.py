@@ -64,7 +64,7 @@ class CTranslate2:
         threads = {"inter_threads": workers, "intra_threads": setup.threads // workers}
         self.translator = ctranslate2.Translator(setup.converted, compute_type="int8", **threads)
 
-    def translate(self, lines, beam, batch=32):
+    def translate(self, lines, beam, batch=32, max_length=256):
         tokenizer = self.tokenizer
         encoded = tokenizer([self.setup.prompt + line for line in lines])["input_ids"]
         forced = tokenizer.convert_ids_to_tokens([*self.setup.forced])
@@ -73,12 +73,21 @@ class CTranslate2:
             target_prefix=[forced] * len(lines) if forced else None,
             beam_size=beam,
             max_batch_size=batch,
-            max_decoding_length=min(256, output_limit(max(map(len, encoded)))),
+            max_decoding_length=min(max_length, output_limit(max(map(len, encoded)))),
         )
         ids = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
         return tokenizer.batch_decode(
             ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
+
+    def score(self, sources, targets, batch=32):
+        tokenizer = self.tokenizer
+        encoded = (
+            tokenizer([self.setup.prompt + line for line in sources])["input_ids"],
+            tokenizer(text_target=targets, add_special_tokens=False)["input_ids"],
+        )
+        tokens = ([*map(tokenizer.convert_ids_to_tokens, side)] for side in encoded)
+        return self.translator.score_batch(*tokens, max_batch_size=batch)
 
 
 class Transformers:

@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -57,6 +58,19 @@ async def in_parallel(port: int, count: int, act) -> None:
     await asyncio.gather(*(run() for _ in range(CLIENTS)))
 
 
+@contextmanager
+def served(model: str, source: str = "en", target: str = "de"):
+    """Start a server, and yield its process and its port."""
+    options = ["-m", model, "--port", "0", "--from", source, "--to", target]
+    command = [sys.executable, "-m", "cubemt", "serve", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(line for line in server.stderr if "serving on" in line)
+            yield server, int(address.rpartition(":")[2])
+        finally:
+            server.terminate()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -98,40 +112,31 @@ def main() -> None:
         if (number + 1) % max(1, arguments.soak // 5) == 0:
             memory.append(round(psutil.Process(server.pid).memory_info().rss / 2**20))
 
-    command = [sys.executable, "-m", "cubemt", "serve", "-m", arguments.model, "--port", "0"]
-    with subprocess.Popen(
-        [*command, "--from", arguments.by, "--to", arguments.to], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            port = int(
-                next(line for line in server.stderr if "serving on" in line).rpartition(":")[2]
-            )
-            library = served = count = 0
-            for turn in (0, 1):
-                texts = lines[turn :: max(2, len(lines) // arguments.lines)][: arguments.lines]
-                started = time.perf_counter()
-                expected.update(zip(texts, translator.translate(texts), strict=True))
-                between = time.perf_counter()
-                asyncio.run(
-                    in_parallel(
-                        port, len(texts), lambda client, n, texts=texts: translate(client, texts[n])
-                    )
+    with served(arguments.model, arguments.by, arguments.to) as (server, port):
+        library = remote = count = 0
+        for turn in (0, 1):
+            texts = lines[turn :: max(2, len(lines) // arguments.lines)][: arguments.lines]
+            started = time.perf_counter()
+            expected.update(zip(texts, translator.translate(texts), strict=True))
+            between = time.perf_counter()
+            asyncio.run(
+                in_parallel(
+                    port, len(texts), lambda client, n, texts=texts: translate(client, texts[n])
                 )
-                library, served, count = (
-                    library + between - started,
-                    served + time.perf_counter() - between,
-                    count + len(texts),
-                )
-            print(
-                f"library {count / library:.1f} sentences/s;",
-                f"{CLIENTS} clients {count / served:.1f}: {library / served:.0%}",
-                dict(outcomes),
             )
-            outcomes.clear()
-            asyncio.run(in_parallel(port, arguments.soak, mixed))
-            print(f"soak: {dict(outcomes)}; resident MB after each fifth: {memory}")
-        finally:
-            server.terminate()
+            library, remote, count = (
+                library + between - started,
+                remote + time.perf_counter() - between,
+                count + len(texts),
+            )
+        print(
+            f"library {count / library:.1f} sentences/s;",
+            f"{CLIENTS} clients {count / remote:.1f}: {library / remote:.0%}",
+            dict(outcomes),
+        )
+        outcomes.clear()
+        asyncio.run(in_parallel(port, arguments.soak, mixed))
+        print(f"soak: {dict(outcomes)}; resident MB after each fifth: {memory}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The parallel text that the experiments read."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from cubemt.text.files import read_lines
@@ -12,7 +13,7 @@ class Corpus:
     folder: Path
     source: str
     target: str
-    parts: dict[str, list[str]] = field(hash=False)  # train, dev and test
+    parts: dict[str, list[str]]  # train, dev and test
 
     def files(self, part: str, language: str) -> list[Path]:
         return [self.folder / f"{name}.{language}" for name in self.parts[part]]
@@ -26,7 +27,12 @@ class Corpus:
 
 def read_corpora(path: Path, folder: Path) -> dict[str, Corpus]:
     entries = tomllib.loads(path.read_text("utf-8-sig"))
-    return {
+    corpora = {
         name: Corpus(folder, entry.pop("from"), entry.pop("to"), entry)
         for name, entry in entries.items()
     }
+    for corpus in corpora.values():  # a missing file should not come to light hours later
+        for part, language in product(corpus.parts, (corpus.source, corpus.target)):
+            for file in corpus.files(part, language):
+                file.stat()
+    return corpora

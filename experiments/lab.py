@@ -60,7 +60,8 @@ def remembered(path: Path, measure: Callable[[], Outcome]) -> Outcome:
 
 
 def _train_and_translate(run: Run, models: Path, threads: int) -> Outcome:
-    corpus, config = run.corpus, {}
+    corpus = run.corpus
+    config: dict[str, dict[str, Any]] = {}
     for place, value in run.settings.items():
         section, key = place.split(".")
         config.setdefault(section, {})[key] = value
@@ -96,6 +97,10 @@ def _train_and_translate(run: Run, models: Path, threads: int) -> Outcome:
 
 def outcome_path(run: Run, work: Path) -> Path:
     return work / "outcomes" / f"{run.name}.json"
+
+
+def read_outcome(run: Run, work: Path) -> Outcome:
+    return read_json(outcome_path(run, work))
 
 
 def _finish(run: Run, work: Path, threads: int) -> Outcome:

@@ -16,16 +16,17 @@ ALL_THREE = Path(__file__).parents[1] / "recipes" / "all-three-methods.toml"
 T5 = "google-t5/t5-small"
 _BRANCH_STEPS = 300  # at a fifth of the learning rate
 _RELATIONS: Settings = {"relation.layers": 2}
+_SELF_NORM: Settings = {"loss.self_norm": 0.5}
 
 Comparison = dict[str, list[Run]]  # each variant's seeds; the first variant is the baseline
 
 
-def _size(config: ModelConfig) -> int:
+def size_of(config: ModelConfig) -> int:
     return sum(weight.numel() for weight in build_model(config).parameters())
 
 
 def parameters(outcome: Outcome) -> int:
-    return _size(config_from(outcome["model"]))
+    return size_of(config_from(outcome["model"]))
 
 
 def _compared(variants: dict[str, Run]) -> Comparison:
@@ -37,9 +38,10 @@ def _widened(base: Run) -> Run:
     words, width = base.settings["data.vocabulary"], base.settings["model.width"]
     config = RNNSearchConfig(source_vocabulary=words, target_vocabulary=words, width=width)
     relation = RelationConfig(layers=2, channels=width // 2, width=width // 4)
-    wanted = _size(replace(config, relation=relation))
+    wanted = size_of(replace(config, relation=relation))
     wider = min(
-        range(width, 2 * width, 8), key=lambda own: abs(_size(replace(config, width=own)) - wanted)
+        range(width, 2 * width, 8),
+        key=lambda own: abs(size_of(replace(config, width=own)) - wanted),
     )
     return base.changed({"model.width": wider})
 
@@ -61,12 +63,13 @@ def _oracles(plain: Run) -> Comparison:
 
 
 def _other_oracles(base: Run) -> dict[str, Run]:
-    word = _branch(base).changed({"oracle.kind": "word", "oracle.noise": 1})
+    plain = _branch(base)
+    word = plain.changed({"oracle.kind": "word", "oracle.noise": 1})
     return {
-        "Branch with the word oracle": word,
-        "The same, noise 0.5": word.changed({"oracle.noise": 0.5}),
-        "The same, noise 1, ending at 0.5": word.changed({"oracle.final_gold": 0.5}),
-        "The word oracle from the first update": base.changed({"oracle.kind": "word"}),
+        "Plain": plain,
+        "Word oracle, noise 1, down to 0.75": word,
+        "Noise 0.5": word.changed({"oracle.noise": 0.5}),
+        "Down to 0.5": word.changed({"oracle.final_gold": 0.5}),
     }
 
 
@@ -77,14 +80,15 @@ class Plan:
     oracles: dict[str, Comparison]
     tried: dict[str, dict[str, Run]]  # with one seed, and judged on the development set alone
     relations: Comparison
-    all_three: Run
+    longer: Run  # the RNNsearch baseline, with twice the updates
+    together: dict[str, Run]  # a smaller RNNsearch
     fine_tuned: dict[str, Run]
 
     def runs(self) -> Iterator[Run]:
-        yield from (*self.bases.values(), *self.self_normalised.values(), self.all_three)
+        yield from (*self.bases.values(), *self.self_normalised.values(), self.longer)
         for comparison in (self.relations, *self.oracles.values()):
             yield from (run for seeds in reversed(comparison.values()) for run in seeds)
-        for runs in (*self.tried.values(), self.fine_tuned):
+        for runs in (*self.tried.values(), self.together, self.fine_tuned):
             yield from runs.values()
 
 
@@ -93,33 +97,28 @@ def make_plan(corpora: dict[str, Corpus]) -> Plan:
         name: Run(corpora[name], read_recipe(RECIPES / f"{name}.toml"))
         for name in ("rnnsearch", "transformer")
     }
-    rnn, t5 = (
-        bases["rnnsearch"],
-        Run(corpora["transformer"], read_recipe(RECIPES / "t5-small.toml"), T5),
-    )
-    tried = {
-        name: {
-            "Baseline": base,
-            "Twice the updates": base.changed({"run.steps": 2 * base.settings["run.steps"]}),
-            **_other_oracles(base),
-        }
-        for name, base in bases.items()
+    rnn = bases["rnnsearch"]
+    related = {
+        "Baseline": rnn,
+        "Widened": _widened(rnn),
+        "Relation layers": rnn.changed(_RELATIONS),
     }
-    tried["rnnsearch"] |= {
-        "Two relation layers": rnn.changed(_RELATIONS),
-        "One relation layer": rnn.changed({"relation.layers": 1}),
-        "Two, twice as wide": rnn.changed({**_RELATIONS, "relation.width": 128}),
-    }
+    small = Run(rnn.corpus, read_recipe(RECIPES / "rnnsearch-small.toml"))
+    t5 = Run(corpora["transformer"], read_recipe(RECIPES / "t5-small.toml"), T5)
     return Plan(
-        bases,
-        {name: base.changed({"loss.self_norm": 0.5}) for name, base in bases.items()},
-        {name: _oracles(_branch(base)) for name, base in bases.items()},
-        tried,
-        _compared(
-            {"Baseline": rnn, "Widened": _widened(rnn), "Relation layers": rnn.changed(_RELATIONS)}
-        ),
-        Run(rnn.corpus, read_recipe(ALL_THREE)),
-        {
+        bases=bases,
+        self_normalised={name: base.changed(_SELF_NORM) for name, base in bases.items()},
+        oracles={name: _oracles(_branch(base)) for name, base in bases.items()},
+        tried={name: _other_oracles(base) for name, base in bases.items()},
+        relations=_compared(related),
+        longer=rnn.changed({"run.steps": 2 * rnn.settings["run.steps"]}),
+        together={
+            "All three methods": small.changed(read_recipe(ALL_THREE)),
+            "Self-normalisation alone": small.changed(_SELF_NORM),
+            "None": small,
+            "None, learning rate 0.014": small.changed({"optimiser.learning_rate": 0.014}),
+        },
+        fine_tuned={
             "Plain": t5,
             "`--self-norm 0.05`": t5.changed({"loss.self_norm": 0.05}),
             "`--oracle word`": t5.changed({"oracle.kind": "word"}),

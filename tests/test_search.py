@@ -10,6 +10,7 @@ from cubemt.models.base import Seq2Seq
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.search.picking import ANY_WORD, Grid, group_by_word, pick
+from cubemt.search.stores import Lender
 
 METHODS = ["beam", "ncp", "acp", "cube"]
 SOURCES = sequences(12)
@@ -222,3 +223,17 @@ def test_unnormalised_scores_are_sums_of_logits(method, precision):
             model, START, [(source, best.tokens + [END] * best.complete)], logits=True
         )
         assert best.log_probability == pytest.approx(logits.sum(), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lender_never_lends_a_row_twice_and_reuses_freed_ones(seed):
+    random, lender, lent, most = np.random.default_rng(seed), Lender(least=4), {}, 0
+    for _ in range(200):
+        slots = random.integers(9, size=random.integers(12))
+        for row, slot in zip(lender.take(slots).tolist(), slots, strict=True):
+            assert row not in lent and row < lender.size
+            lent[row] = slot
+        most = max(most, len(lent))
+        assert max(lent, default=-1) < most
+        lender.release(released := random.permutation(12)[: random.integers(4)])
+        lent = {row: slot for row, slot in lent.items() if slot not in released}

@@ -151,6 +151,31 @@ def test_signals_leave_a_run_that_ends_bit_identical(task, tmp_path, monkeypatch
     ]
 
 
+def test_a_folder_from_before_the_residual_encoder_opens_and_resumes(task, tmp_path, monkeypatch):
+    options = with_recipe(task, model={"residual": False}) | {"arch": "rnnsearch", "steps": 6}
+    cubemt.train(tmp_path / "new", **options)
+    with monkeypatch.context() as patch, pytest.raises(TrainingInterrupted):
+        interrupt_at(patch, 2, lambda _: os.kill(os.getpid(), signal.SIGINT))
+        cubemt.train(old := tmp_path / "old", **options)
+    for path in (old / "cubemt.json", old / "run.json"):  # as 0.1.0 wrote them
+        facts = json.loads(
+            path.read_text(), object_hook=lambda own: {k: own[k] for k in own if k != "residual"}
+        )
+        assert facts["format"] == 1
+        path.write_text(json.dumps(facts))
+    cubemt.train(old, **task, arch="rnnsearch", steps=6)
+    assert_same_weights(tmp_path / "new", old)
+    assert open_checkpoint(old).config == open_checkpoint(tmp_path / "new").config
+
+
+@pytest.mark.parametrize("continued", [False, True])
+def test_self_normalisation_starts_with_log_z_centred(task, trained, tmp_path, continued):
+    options = task | {"init": trained.folder} if continued else task
+    cubemt.train(tmp_path, **options, self_norm=0.5, steps=1)
+    first = json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[0])
+    assert first["loss"] < first["nll"] + 1.5  # log Z would otherwise be over 5, and add 12
+
+
 def test_a_killed_run_resumes_from_its_checkpoint(task, tmp_path, cli):
     (tmp_path / "recipe.toml").write_text(SMALL + "[run]\ncheckpoint_minutes = 0.002\n")
     arguments = command(

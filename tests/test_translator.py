@@ -258,3 +258,10 @@ def test_help_does_not_import_pytorch():
     command = [sys.executable, "-X", "importtime", "-m", "cubemt", "translate", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--beam" in done.stdout and "torch" not in done.stderr and "numba" not in done.stderr
+
+
+def test_statistics_start_again_when_reset(t5):
+    t5.translate(["Hello."])
+    t5.reset_statistics()
+    (found,) = t5.translate_detailed(["The house is small."], beam=1)
+    assert (t5.statistics.sentences, t5.statistics.rows) == (1, found.tokens)

@@ -14,7 +14,7 @@ from cubemt.models.config import ModelConfig
 from cubemt.models.shortlist import Shortlist
 from cubemt.text.tokenizer import Tokenizer
 
-SELF_NORMALISED_WITHIN = 0.5  # nats: the mean |log Z| at int8 on the development set
+SELF_NORMALISED_WITHIN = 0.25  # nats: the mean |log Z| at int8 on the development set
 
 
 @dataclass(frozen=True)

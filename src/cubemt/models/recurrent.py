@@ -48,7 +48,7 @@ class BidirectionalGRU(nn.Module):
         # `nn.GRU` takes every sequence's first token, then every second, longest sequence first.
         order = np.lexsort((-packing.lengths[packing.owners], packing.positions))
         batch_sizes = torch.from_numpy(np.bincount(packing.positions))
-        inputs = select_rows(x, on_device(order, x.device)).to(self.gru.weight_ih_l0.dtype)
+        inputs = select_rows(x, on_device(order, x.device)).to(next(self.gru.parameters()).dtype)
         with torch.autocast("cuda", enabled=False):  # cuDNN would use float16, which underflows
             states = self.gru(PackedSequence(inputs, batch_sizes))[0].data
         return select_rows(states, on_device(np.argsort(order), x.device)).to(x.dtype)

@@ -170,7 +170,7 @@ class Beams:
             *(float(options.length_penalty), shrinks(options), options.stops_early, going),
         )
         self.live = Live(
-            *(part[going] for part in (owners, cells, picks.words, nodes, picks.scores))
+            owners[going], cells[going], picks.words[going], nodes[going], picks.scores[going]
         )
         return slots[self.table[slots, _ALIVE] == 0]
 

@@ -10,10 +10,10 @@ import regex
 from cubemt.errors import InputError
 from cubemt.text.files import read_lines
 from cubemt.text.languages import short_code
-from cubemt.text.protected import UNSPACED
+from cubemt.text.protected import SPACED_LETTER
 from cubemt.text.vocabulary import Span
 
-_UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)
+_UNIT = regex.compile(rf"{SPACED_LETTER}+|\S", regex.V1)
 _HEADINGS = {"source", "target", "term", "translation", "source term", "target term"}
 
 

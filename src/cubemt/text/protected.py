@@ -11,6 +11,7 @@ from cubemt.text.vocabulary import Span
 
 # Scripts written without spaces, whose characters do not extend a neighbouring word.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+SPACED_LETTER = rf"[\w--[{UNSPACED}]]"  # of a word that ends at a space; needs regex.V1
 _CJK_MARKS = r"\u3000-\u303f\uff00-\uff65"
 _ADDRESS_PART = rf"""[^\s<>"“”«»()\[\]{_CJK_MARKS}]"""
 _ADDRESS = rf"(?:{_ADDRESS_PART}|\({_ADDRESS_PART}*+\)|\[{_ADDRESS_PART}*+\])+(?<![.,;:!?'’*])"

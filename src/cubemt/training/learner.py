@@ -20,6 +20,7 @@ from cubemt.training.memory import keep_freed_memory, limit_operator_caches
 from cubemt.training.objective import Objective
 from cubemt.training.optimiser import Muon
 from cubemt.training.recipe import Recipe
+from cubemt.translator.scoring import token_scores
 
 _FEWEST_TOKENS_PER_LANE = 256
 Part = tuple[Sequence[Example], np.random.Generator, list[list[int]] | None]
@@ -137,6 +138,18 @@ class Learner:
         parts = self._in_lanes(search, pairs)
         self.model.train()
         return parts
+
+    def centre_logits(self, batch: Sequence[Example]) -> None:
+        """Shift the output bias so that log Z is 0 on average, which changes no probability.
+        Otherwise, self-normalisation's first gradients would drown those of translation."""
+        if (bias := self.model.output.bias) is None:
+            return
+        self._in_lanes(lambda product: product.refresh(), self.products)
+        start = self.objective.tokenizer.start
+        with torch.no_grad():
+            scores, logits = token_scores(self.model.eval(), start, batch[:64], logits=True)
+            bias.sub_(self.cluster.on_leader(lambda: float((logits - scores).mean())))
+        self.model.train()
 
     def compute_gradients(
         self, batch: Sequence[Example], step: int, gold: float

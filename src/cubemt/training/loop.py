@@ -140,6 +140,8 @@ class Loop:
         counters, began = self.counters, time.monotonic()
         gold = gold_share(self.recipe.oracle, self.progress, position.epoch, counters.step)
         rate = learning_rate(self.recipe.optimiser, counters.step, self.progress)
+        if self.recipe.loss.self_norm and not counters.step:
+            self.learner.centre_logits(batch)
         loss, nll, tokens = self.learner.compute_gradients(batch, counters.step, gold)
         loss, nll = self.cluster.total(loss, nll)
         if not math.isfinite(loss):

@@ -18,8 +18,8 @@ from cubemt.training.folder import RunFolder
 from cubemt.translator.runtime import Runtime
 
 # How many frequent words, and how many translations of each word; shortest first.
-_SIZES = ((512, 16), (768, 24), (1024, 32), (1536, 48), (2048, 64), (4096, 96))
-_MOST_MISSED = 0.005  # of the tokens that the model writes on the development set
+_SIZES = ((512, 12), (768, 16), (1024, 16), (1536, 24), (2048, 32), (4096, 48), (8192, 64))
+_MOST_MISSED = 0.015  # of the tokens written for the development set; BLEU falls past about 2%
 _LARGEST_SHARE = 0.4  # of the vocabulary; a longer list saves too little
 _SAMPLE_TOKENS = 8_000_000  # of both sides
 _PAIRS_PER_WORD = 4000  # enough to tell its translations

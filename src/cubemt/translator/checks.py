@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import regex
 
 from cubemt.text.numbers import Number, invented_numbers, lost_numbers
-from cubemt.text.protected import UNSPACED
+from cubemt.text.protected import SPACED_LETTER, UNSPACED
 from cubemt.text.vocabulary import Span
 from cubemt.translator.masking import Masked
 
-_UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+|[{UNSPACED}]", regex.V1)
+_UNIT = regex.compile(rf"{SPACED_LETTER}+|[{UNSPACED}]", regex.V1)
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
 _STUTTER = regex.compile(r"(\D{1,12}?)\1{4}")
 _STRONG_BREAK = regex.compile(r"\w[:;!?]\W*\s\w|\w[：；！？]\w|\w\s[-–—|]\s\w")

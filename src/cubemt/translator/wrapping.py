@@ -7,12 +7,12 @@ from functools import cached_property
 import regex
 
 from cubemt.text.edits import Edit, Edited
-from cubemt.text.protected import UNSPACED
+from cubemt.text.protected import SPACED_LETTER
 from cubemt.text.sentences import trimmed
 from cubemt.text.vocabulary import Span
 from cubemt.translator.results import Link
 
-_UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+(?:[-'’.,][\w--[{UNSPACED}]]+)*|\S", regex.V1)
+_UNIT = regex.compile(rf"{SPACED_LETTER}+(?:[-'’.,]{SPACED_LETTER}+)*|\S", regex.V1)
 
 
 @dataclass

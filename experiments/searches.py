@@ -1,0 +1,96 @@
+"""Timing the searches on a CPU. Nothing else should run meanwhile."""
+
+import statistics
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from sacrebleu.metrics import BLEU
+
+from cubemt import Translator
+from cubemt.checkpoints.opening import open_checkpoint
+from cubemt.evaluation import bleu_tokenizer
+from experiments.corpora import Corpus
+from experiments.lab import Outcome, remembered
+
+METHODS = ("beam", "ncp", "acp", "cube")
+BEAMS = (1, 2, 4, 10, 30, 40)
+MARGINS = (0.6, 0.8, 1.0, 1.3)
+_ROUNDS = 3
+Options = dict[str, Any]
+
+
+@dataclass
+class Subject:
+    """A model to search with. Each measurement is kept in `folder`."""
+
+    model: str | Path
+    corpus: Corpus
+    folder: Path
+    most_lines: int | None = None  # of the test set, evenly spaced
+    skips_softmax: bool = False  # however far from 0 its log Z was measured to be
+
+    @cached_property
+    def translator(self) -> Translator:
+        checkpoint = open_checkpoint(self.model)
+        if self.skips_softmax:
+            checkpoint = replace(checkpoint, mean_abs_log_z=0.0)
+        translator = Translator(checkpoint, source=self.corpus.source, target=self.corpus.target)
+        for method in METHODS:  # compile the kernels
+            translator.submit(self.corpus.sources("dev")[:8], **searching(method, 4)).result()
+        return translator
+
+    def _measure(self, part: str, options: Options) -> Outcome:
+        sources, references = self.corpus.sources(part), self.corpus.references(part)
+        if part == "test" and self.most_lines:
+            stride = -(-len(sources) // self.most_lines)
+            sources, references = sources[::stride], references[::stride]
+        self.translator.reset_statistics()
+        started = time.perf_counter()
+        found = self.translator.submit(sources, raw=True, **options).result()
+        seconds, work = time.perf_counter() - started, self.translator.statistics
+        metric = BLEU(tokenize=bleu_tokenizer(self.corpus.target, references), force=True)
+        return {
+            "milliseconds": 1000 * seconds / len(sources),
+            "bleu": metric.corpus_score([own.text for own in found], [references]).score,
+            "rows": work.rows,
+            "rows_per_token": work.rows_per_token,
+            "merging_rate": work.merging_rate,
+        }
+
+    def measure(self, part: str, options: Options, turn: int = 0) -> Outcome:
+        name = "-".join([part, *(f"{key}={value}" for key, value in sorted(options.items()))])
+        return remembered(
+            self.folder / f"{name}-{turn}.json", partial(self._measure, part, options)
+        )
+
+    def grid(self) -> dict[tuple[str, int], Outcome]:
+        """Every search at every beam, over the whole vocabulary."""
+        return {
+            (method, beam): self.measure("test", searching(method, beam))
+            for beam in BEAMS
+            for method in METHODS
+        }
+
+    def race(self, entrants: dict[str, Options]) -> dict[str, Outcome]:
+        """Time some settings in alternation, and take the median of each."""
+        rounds = [
+            {name: self.measure("test", options, turn) for name, options in entrants.items()}
+            for turn in range(_ROUNDS)
+        ]
+        return {
+            name: first
+            | {"milliseconds": statistics.median(own[name]["milliseconds"] for own in rounds)}
+            for name, first in rounds[0].items()
+        }
+
+    def margins(self) -> list[Outcome]:
+        """`cube` at each margin, and then standard beam 4, on the development set."""
+        settings = [*({"margin": margin} for margin in MARGINS), searching("beam", 4)]
+        return [self.measure("dev", options) for options in settings]
+
+
+def searching(method: str, beam: int, *, full_softmax: bool = True) -> Options:
+    return {"search": method, "beam": beam, "full_softmax": full_softmax}

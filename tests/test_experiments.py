@@ -1,0 +1,82 @@
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import sacrebleu
+from counting import made_up
+
+from cubemt.training.recipe import load_recipe
+from cubemt.training.sizing import new_config, size_run
+from experiments import __main__ as runner
+from experiments import lab, plots, searches, studies, tables
+from experiments.corpora import Corpus, read_corpora
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    folder, parts = tmp_path_factory.mktemp("corpus"), {"train": 600, "dev": 12, "test": 20}
+    for seed, (part, count) in enumerate(parts.items()):
+        for language, lines in zip(("en", "eo"), made_up(count, seed), strict=True):
+            (folder / f"{part}.{language}").write_text("\n".join(lines) + "\n")
+    return Corpus(folder, "en", "eo", {part: [part] for part in parts})
+
+
+def test_comparisons_are_fair(corpus):
+    plan = studies.make_plan(dict.fromkeys(("rnnsearch", "transformer"), corpus))
+    for name, comparison in plan.oracles.items():
+        runs = [run for seeds in comparison.values() for run in seeds]
+        assert len({run.name for run in runs}) == 15
+        assert {run.init.name for run in runs} == {plan.bases[name].name}
+        assert len({run.settings["run.steps"] for run in runs}) == 1
+
+    def size(run):
+        size_run(recipe := load_recipe(None, run.settings), 600_000, "cpu", None, False)
+        return studies.size_of(new_config(recipe, recipe.data.vocabulary))
+
+    base, wide, related = (size(seeds[0]) for seeds in plan.relations.values())
+    assert abs(wide - related) < (related - base) / 10
+
+
+def test_a_missing_file_is_found_before_any_training(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        read_corpora(Path(runner.__file__).with_name("corpora.toml"), tmp_path)
+
+
+def test_runs_become_tables_and_plots_and_are_never_repeated(corpus, tmp_path, monkeypatch):
+    settings = {"model.width": 32, "optimiser.batch_tokens": 512, "optimiser.learning_rate": 0.02}
+    base = lab.Run(corpus, settings | {"run.steps": 50})
+    plain = lab.Run(corpus, {"run.steps": 2}, base)
+    variants = {"Plain": plain, "Oracle": plain.changed({"oracle.kind": "word"})}
+    comparison = {label: [run.seeded(1), run.seeded(2)] for label, run in variants.items()}
+    runs = [*comparison["Plain"], *comparison["Oracle"], base]
+    lab.train_all(runs, tmp_path, jobs=1)
+
+    references = [corpus.references("test")]
+    scores = [
+        sacrebleu.corpus_bleu(lab.read_outcome(run, tmp_path)["outputs"], references).score
+        for run in comparison["Oracle"]
+    ]
+    assert min(scores) > 5
+    for table in (tables.compared, tables.by_length):
+        assert "| Oracle |" in table(comparison, tmp_path)
+    assert f"| {sum(scores) / 2:.2f} ± " in tables.compared(comparison, tmp_path).splitlines()[-1]
+    plots.plot_oracles({"transformer": comparison}, tmp_path, tmp_path / "oracles.svg")
+    assert ">Oracle<" in (tmp_path / "oracles.svg").read_text()
+
+    subject = searches.Subject(tmp_path / "models" / base.name, corpus, tmp_path / "searches")
+    grid = subject.grid()
+    assert len({grid[method, 1]["bleu"] for method in searches.METHODS}) == 1
+    assert grid["acp", 30]["rows"] < grid["beam", 30]["rows"]
+
+    monkeypatch.setattr(lab, "_finish", None)
+    lab.train_all(runs, tmp_path, jobs=1)
+    assert replace(subject, model="gone").grid() == grid
+
+
+def test_filling_the_page_replaces_its_tables_alone():
+    page = (Path(runner.__file__).parents[1] / "docs" / "experiments.md").read_text()
+    names = [name for name in re.findall(r"<!-- (\S+) -->", page) if name != "end"]
+    filled = runner.fill(page, {name: rf"\1 {name}" for name in names})
+    assert all(f"<!-- {name} -->\n\n\\1 {name}\n\n<!-- end -->" in filled for name in names)
+    assert re.findall(r"^#.*", filled, re.M) == re.findall(r"^#.*", page, re.M)

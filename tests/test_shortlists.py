@@ -1,0 +1,128 @@
+import json
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from counting import accuracy, made_up, write_task
+from toys import END, START, fresh_model, run_search, sequences
+
+import cubemt
+from cubemt import ModelError, Translator
+from cubemt.checkpoints import native
+from cubemt.checkpoints.checkpoint import Checkpoint
+from cubemt.checkpoints.opening import open_checkpoint
+from cubemt.kernels.leaves import Engine
+from cubemt.kernels.shortlisting import ShortlistedOutput
+from cubemt.models.layout import starts_of
+from cubemt.models.shortlist import Shortlist
+from cubemt.training import shortlisting
+from cubemt.translator.scoring import token_scores
+
+WORDS = 900
+
+
+def shortlisted(width, seed=0):
+    model = fresh_model("rnnsearch", width=width, source_vocabulary=WORDS, target_vocabulary=WORDS)
+    tensors = {name: weight.detach for name, weight in model.named_parameters()}
+    model = Checkpoint(None, model.config, None, tensors).load(Engine().convert)
+    random = np.random.default_rng(seed)
+    starts = starts_of(random.integers(6, size=WORDS))
+    frequent = np.sort(random.permutation(WORDS)[:70])
+    lists = Shortlist(frequent, starts, random.integers(WORDS, size=starts[-1]))
+    assert lists.fits(WORDS)
+    return model, ShortlistedOutput(model.output, lists)
+
+
+@pytest.mark.parametrize("width", [10, 48, 64])
+def test_a_shortlist_changes_no_score(width):
+    model, scorer = shortlisted(width)
+    hidden, asked = torch.randn(12, width), np.random.default_rng(1).integers(WORDS, size=(6, 5))
+    asked = asked.repeat(2, 0)  # as a sentence's rows do
+    ranked, logits = model.output.best(hidden, WORDS - 1, asked, False)
+    words, scores = scorer.best(hidden, 9, asked, False)
+    for row, own in enumerate(asked):
+        allowed = scorer.shortlist.words_for(own)
+        places = [at for at, word in enumerate(ranked[row].tolist()) if word in allowed][:9]
+        assert torch.equal(words[row], ranked[row, places])
+        assert torch.equal(scores[row], torch.cat([logits[row, places], logits[row, -5:]]))
+
+
+@pytest.mark.parametrize("method", ["beam", "ncp", "acp", "cube"])
+def test_each_sentence_has_its_own_list_whatever_the_batch(method):
+    (model, scorer), sources = shortlisted(32), sequences(10)
+    options = {"method": method, "scorer": scorer, "normalise": False}
+    for source, found in zip(sources, run_search(model, sources, **options)[0], strict=True):
+        assert [found] == run_search(model, [source], **options)[0]
+        assert {*found[0].tokens} <= scorer.shortlist.words_for(source)
+        target = found[0].tokens + [END] * found[0].complete
+        _, logits = token_scores(model, START, [(source, target)], logits=True)
+        assert found[0].log_probability == pytest.approx(logits.sum(), abs=1e-4)
+
+
+def test_translations_are_the_partners_of_highest_cosine():
+    pairs = [*zip(sequences(80), sequences(80, 1), strict=True)]
+    lists = shortlisting.Cooccurrence.of(pairs, 25).shortlist(frequent=4, translations=3)
+    counts = Counter(word for _, target in pairs for word in {*target})
+    assert sorted(counts[word] for word in lists.frequent) == sorted(counts.values())[-4:]
+    for word in range(25):
+        shared = Counter(other for own, target in pairs if word in own for other in {*target})
+        merits = {
+            other: count / counts[other] ** 0.5
+            for other, count in shared.items()
+            if other not in lists.frequent
+        }
+        listed = lists.translations[lists.starts[word] : lists.starts[word + 1]]
+        expected = sorted(merits.values(), reverse=True)[:3]
+        assert [merits[other] for other in listed] == pytest.approx(expected)
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    task = write_task(folder := tmp_path_factory.mktemp("shortlist"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shortlisting, "_SIZES", ((1, 0), (1, 12), (64, 12)))
+        cubemt.train(folder / "run", **task, self_norm=0.5, steps=130)
+        yield task, folder / "run"
+
+
+def test_training_stores_the_shortest_list_that_serves(stored):
+    _, folder = stored
+    assert len(open_checkpoint(folder).shortlist.frequent) == 1
+    assert json.loads((folder / "run.json").read_text())["result"]["shortlist"]["missed"] == 0
+    assert accuracy(folder) >= accuracy(folder, full_softmax=True) > 0.8
+
+
+def test_the_stored_list_is_used_unless_turned_off(stored, tmp_path):
+    folder = shutil.copytree(stored[1], tmp_path / "run")
+    lists = open_checkpoint(folder).shortlist
+    empty = Shortlist(lists.frequent, 0 * lists.starts, lists.translations[:0])
+    native.write_shortlist(folder, empty, {})
+    sources, _ = made_up(5, 2)
+    expected = Translator(stored[1]).translate(sources, raw=True, full_softmax=True)
+    translator = Translator(folder)
+    assert translator.translate(sources, raw=True, full_softmax=True) == expected
+    assert all(found.text not in expected for found in translator.stream(sources, raw=True))
+
+
+def test_a_list_that_points_outside_the_vocabulary_is_refused(stored, tmp_path):
+    folder = shutil.copytree(stored[1], tmp_path / "run")
+    good = vars(open_checkpoint(folder).shortlist)
+    for name in good:
+        native.write_shortlist(folder, Shortlist(**good | {name: good[name] + 10**6}), {})
+        with pytest.raises(ModelError, match=r"shortlist\.safetensors is corrupt"):
+            Translator(folder)
+
+
+def test_fine_tuning_on_other_text_stores_no_list(stored, tmp_path):
+    task, folder = stored
+    again = {"init": folder, "self_norm": 0.5, "steps": 2, "config": {"data": {"held_out": 40}}}
+    other = task | {
+        "source_file": [task["source_file"]] * 2,
+        "target_file": [task["target_file"]] * 2,
+    }
+    for name, files in {"same": task, "other": other}.items():
+        checkpoint = open_checkpoint(cubemt.train(tmp_path / name, **files | again).folder)
+        assert checkpoint.self_normalised
+        assert bool(checkpoint.shortlist) == (name == "same")
