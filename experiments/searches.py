@@ -39,7 +39,8 @@ class Subject:
             checkpoint = replace(checkpoint, mean_abs_log_z=0.0)
         translator = Translator(checkpoint, source=self.corpus.source, target=self.corpus.target)
         for method in METHODS:  # compile the kernels
-            translator.submit(self.corpus.sources("dev")[:8], **searching(method, 4)).result()
+            options = searching(method, 4, full_softmax=method != "cube")
+            translator.submit(self.corpus.sources("dev")[:40], **options).result()
         return translator
 
     def _measure(self, part: str, options: Options) -> Outcome:

@@ -78,9 +78,9 @@ class FusedAttention(Attention):
         return _attend(queries, memory, reach, self.heads, float(self.scale), bias)
 
 
-class FusedAdditiveAttention(nn.Module):
+class FusedAdditiveAttention(AdditiveAttention):
     def __init__(self, original: AdditiveAttention) -> None:
-        super().__init__()
+        super().__init__(len(original.weight))
         self.weight = original.weight
 
     def open(self, memory: Tensor, reach: Reach) -> tuple[Tensor, ...]:

@@ -3,37 +3,40 @@
 from typing import Any
 
 import numpy as np
-from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from cubemt.kernels import simd
-from cubemt.kernels.heads import INTEGERS, int16_products
+from cubemt.kernels.heads import INTEGERS, int16_products, totals
 from cubemt.kernels.product import Bytes
-from cubemt.kernels.simd import I32, I64, Emitter, Floats, Typed, call
+from cubemt.kernels.simd import I64, LANES, Emitter, Floats, Typed, call
 from cubemt.kernels.target import kernel, routine
 from cubemt.kernels.tiles import ZERO_POINT
 from cubemt.models.layout import Indices
 
 Quantised = tuple[Bytes, Floats]  # rows and their scales
 ByOutput = tuple[Bytes, Floats]  # see `Matrix.by_output`
-_AHEAD = 8  # words
 
 
 @intrinsic
-def _dot(_: Any, x: Any, weights: Any, depth: Any) -> Typed:
-    """The sum of int16 × int8 over a multiple of 32 places."""
+def _dots(_: Any, x: Any, weights: Any, depth: Any, words: Any, last: Any) -> Typed:
+    """Multiply an int16 row by 16 words' int8 weights. The word at `last` stands for any after."""
 
-    def emit(code: Emitter, x: Any, weights: Any, depth: Any) -> Any:
+    def emit(code: Emitter, x: Any, weights: Any, depth: Any, words: Any, last: Any) -> Any:
         builder = code.builder
-        sums = cgutils.alloca_once_value(builder, INTEGERS(None))
+        places = (call(builder, "llvm.smin.i64", I64, I64(lane), last) for lane in range(LANES))
+        ids = [code.load(I64, code.address(words, place, 8)) for place in places]
+        rows = [code.address(weights, word, depth) for word in ids]
+        sums = [cgutils.alloca_once_value(builder, INTEGERS(None)) for _ in rows]
         with cgutils.for_range(builder, builder.ashr(depth, I64(5))) as loop:
-            places = code.address(x, loop.index, 64), code.address(weights, loop.index, 32)
-            builder.store(builder.add(builder.load(sums), int16_products(code, *places, 32)), sums)
-        return call(builder, "llvm.vector.reduce.add.v16i32", I32, builder.load(sums))
+            inputs = code.address(x, loop.index, 64)
+            for row, slot in zip(rows, sums, strict=True):
+                products = int16_products(code, inputs, code.address(row, loop.index, 32), 32)
+                builder.store(builder.add(builder.load(slot), products), slot)
+        return totals(builder, [*map(builder.load, sums)])
 
-    return Emitter.intrinsic(emit, 3, types.int32)
+    return Emitter.intrinsic(emit, 5, simd.vector)
 
 
 @routine
@@ -47,16 +50,19 @@ def exact_logits(
 ) -> None:
     (quantised, scales), (weights, columns) = inputs, matrix
     depth = weights.shape[1]
-    for at in range(quantised.shape[1]):
-        x[at] = np.int8(quantised[row, at] ^ ZERO_POINT)
-    for index in range(len(words)):
-        coming = words[min(index + _AHEAD, len(words) - 1)]
-        simd.prefetch(columns.ctypes.data + 8 * coming)
-        for at in range(0, depth, 64):
-            simd.prefetch(weights.ctypes.data + coming * depth + at)
-        word = words[index]
-        summed = np.float32(_dot(x.ctypes.data, weights.ctypes.data + word * depth, depth))
-        logits[index] = summed * scales[row] * columns[word, 0] + columns[word, 1]
+    for at in range(0, quantised.shape[1], LANES):
+        stored = simd.load(quantised, row * quantised.shape[1] + at)  # read as signed bytes
+        simd.store(x, at, stored + (simd.above(0.0, stored) * 2 - 1) * ZERO_POINT)
+    for first in range(0, len(words), LANES):
+        for word in words[first + LANES : first + 2 * LANES]:
+            simd.prefetch(columns.ctypes.data + 8 * word)
+            simd.prefetch(weights.ctypes.data + word * depth)
+        left = len(words) - first
+        listed = words.ctypes.data + 8 * first
+        sums = _dots(x.ctypes.data, weights.ctypes.data, depth, listed, left - 1)
+        simd.store_some(logits, first, left, sums * scales[row])
+    for index, word in enumerate(words):
+        logits[index] = logits[index] * columns[word, 0] + columns[word, 1]
 
 
 @routine

@@ -59,6 +59,14 @@ def _pair_sums(builder: Any, first: Any, second: Any) -> Any:
     )
 
 
+def totals(builder: Any, sums: list[Any]) -> Any:
+    """Add up each of at most 16 integer vectors, into one vector of floats."""
+    for _ in range(4):  # each round halves the lanes that one of them takes
+        sums = sums + [INTEGERS(None)] * (len(sums) % 2)
+        sums = [_pair_sums(builder, *sums[at : at + 2]) for at in range(0, len(sums), 2)]
+    return builder.sitofp(sums[0], FLOATS)
+
+
 def int16_products(code: Emitter, query: Any, key: Any, span: int) -> Any:
     """Multiply an int16 query by an int8 key: 16 partial sums."""
     builder, wide = code.builder, ir.VectorType(I32, 2 * LANES)
@@ -109,16 +117,13 @@ def key_products(_: Any, heads: Any, size: Any, query: Any, row: Any, first_head
         builder, span = code.builder, shape.span
         result = cgutils.alloca_once_value(builder, FLOATS(None))
         for first, count in _each_block(code, shape, first_head):
-            level = [
+            products = [
                 int16_products(
                     code, code.address(query, 2 * head * span), code.address(row, head * span), span
                 )
                 for head in range(first, first + count)
             ]
-            for _ in range(4):  # each round halves the lanes that a head takes
-                level += [INTEGERS(None)] * (len(level) % 2)
-                level = [_pair_sums(builder, *level[at : at + 2]) for at in range(0, len(level), 2)]
-            builder.store(builder.sitofp(level[0], FLOATS), result)
+            builder.store(totals(builder, products), result)
         return builder.load(result)
 
     return _for_shape(emit, heads, size, 3, vector)

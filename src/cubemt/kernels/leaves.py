@@ -14,9 +14,10 @@ from cubemt.kernels.matrix import NO_FLOATS, Arena, Matrix, aligned
 from cubemt.kernels.simd import Floats
 from cubemt.kernels.target import PORTABLE
 from cubemt.models.attention import AdditiveAttention, Attention
-from cubemt.models.layers import Linear, Norm
+from cubemt.models.layers import Embedding, Linear, Norm
 from cubemt.models.layout import Indices, Packing, Reach
 from cubemt.models.output import Output
+from cubemt.models.positions import RelativeBias
 from cubemt.models.recurrent import BidirectionalGRU, GRUGates
 from cubemt.models.rnnsearch import Tanh
 
@@ -71,6 +72,29 @@ def _tensor(array: NDArray[Any]) -> Tensor:
 
 def _empty(height: int, width: int) -> Floats:
     return np.empty((height, width), np.float32)
+
+
+class Int8Embedding(Leaf):
+    """The table stays in float32. NumPy reads a few rows of it much sooner than PyTorch does."""
+
+    def __init__(self, embedding: Embedding, engine: Engine) -> None:
+        super().__init__(embedding, engine)
+        self.weight, self.scale = embedding.weight, np.float32(embedding.scale)
+        self.table = embedding.weight.detach().numpy()
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        embedded = self.table.take(tokens.numpy(), 0)
+        embedded *= self.scale
+        return _tensor(embedded)
+
+
+class Int8RelativeBias(Leaf):
+    def __init__(self, original: RelativeBias, engine: Engine) -> None:
+        super().__init__(original, engine)
+        self.table = _tensor(original().numpy())
+
+    def forward(self) -> Tensor:
+        return self.table
 
 
 class Int8Norm(Leaf):
@@ -213,6 +237,11 @@ class Int8AdditiveAttention(Leaf):
         super().__init__(original, engine)
         self.vector = original.weight.detach().numpy()
 
+    def remember(self, keys: Tensor, values: Tensor) -> Tensor:
+        memory = np.hstack([_array(keys), _array(values)])
+        recurrent.double_exp(memory, len(self.vector))
+        return torch.from_numpy(memory)
+
     def open(self, memory: Tensor, reach: Reach) -> tuple[Tensor, ...]:
         return (memory,)
 
@@ -272,6 +301,8 @@ class Int8BidirectionalGRU(Leaf):
 
 
 _STAND_INS: dict[type[nn.Module], type[Leaf]] = {
+    Embedding: Int8Embedding,
+    RelativeBias: Int8RelativeBias,
     Norm: Int8Norm,
     Linear: Int8Linear,
     Attention: Int8Attention,

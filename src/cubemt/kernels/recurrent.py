@@ -45,28 +45,41 @@ def softmax(scores: Floats, count: int) -> None:
 
 
 @kernel
+def double_exp(x: Floats, width: int) -> None:
+    """Replace each row's first `width` values by e^2x."""
+    for row in range(len(x)):
+        for at in range(0, width, LANES):
+            start, left = row * x.shape[1] + at, width - at
+            store_some(x, start, left, simd.exp(load_some(x, start, left) * 2.0))
+
+
+@kernel
 def attend_additively(
     queries: Floats,
     weight: Floats,
-    memory: Floats,  # [tokens, keys | values]
+    memory: Floats,  # [tokens, e^2key | values]
     keys: Indices,
     key_counts: Indices,
     query_starts: Indices,
     attention: Floats,
     out: Floats,
 ) -> None:
+    """tanh(q + k) is 1 - 2 / (1 + e^2q × e^2k), and a softmax ignores the constant."""
     width = len(weight)
+    queries = queries.copy()
+    double_exp(queries, width)
     scores = np.empty(padded(keys.shape[1]), np.float32)
     for group in range(len(keys)):
         count = key_counts[group]
         for row in range(query_starts[group], query_starts[group + 1]):
             for key in range(count):
-                sums = simd.splat(0.0)
+                start, sums = keys[group, key] * 2 * width, simd.splat(0.0)
                 for at in range(0, width, LANES):
-                    pair = load_some(queries, row * width + at, width - at)
-                    pair = pair + load_some(memory, keys[group, key] * 2 * width + at, width - at)
-                    sums = fma(simd.tanh(pair), load_some(weight, at, width - at), sums)
-                scores[key] = simd.total(sums)
+                    own = load_some(queries, row * width + at, width - at)
+                    other = load_some(memory, start + at, width - at)
+                    simd.prefetch(memory.ctypes.data + 4 * (start + width + at))  # its values
+                    sums = sums + load_some(weight, at, width - at) / fma(own, other, 1.0)
+                scores[key] = -2 * simd.total(sums)
             softmax(scores, count)
             if attention.size:
                 for key in range(count):

@@ -29,9 +29,11 @@ _NEGLIGIBLE = 21.0  # nats below the best logit so far: under a billionth of its
 Tally = tuple[Indices, Floats, Floats]  # best words; their scores, then asked ones; [sums | peak]
 
 
+@kernel
 def new_tally(rows: int, count: int, asked: int) -> Tally:
     masses = np.zeros((rows, LANES + 1), np.float32)
-    masses[:, LANES] = -np.inf
+    for row in range(rows):
+        masses[row, LANES] = -np.inf
     scores = np.full((rows, count + asked), -np.inf, np.float32)
     return np.zeros((rows, count), np.int64), scores, masses
 

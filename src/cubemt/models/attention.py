@@ -74,6 +74,9 @@ class AdditiveAttention(nn.Module):
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=len(self.weight) ** -0.5)
 
+    def remember(self, keys: Tensor, values: Tensor) -> Tensor:
+        return torch.cat([keys, values.to(keys.dtype)], 1)
+
     def open(self, memory: Tensor, reach: Reach) -> tuple[Tensor, ...]:
         """Prepare a memory for any number of queries with this reach."""
         gathered = select_rows(memory, reach.padded(memory.device).keys)

@@ -42,9 +42,8 @@ class RNNSearch(Seq2Seq):
         encoded = self.encoder(embedded, source)
         encoded = self.relations(encoded + embedded if self.residual else encoded, source)
         first = self.tanh(self.first_state(sequence_means(encoded, source)))
-        keys = self.keys(encoded)
         return [
-            torch.cat([keys, encoded.to(keys.dtype)], 1),
+            self.attention.remember(self.keys(encoded), encoded),
             select_rows(first, on_device(source.owners, first.device)),
         ]
 

@@ -167,6 +167,6 @@ class Transformer(Seq2Seq):
 
     def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
         embedded = self.target_embedding(on_device(step.words, memories[0].device))
-        return self.decoder(
+        return self.decoder.forward(
             embedded, step.history, memories, (step.first_source, step.source), states, step.nodes
         )

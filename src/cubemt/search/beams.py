@@ -16,7 +16,7 @@ from cubemt.search.picking import ANY_WORD, CONSTRAINED, NOT_THE_END, Picks, Sco
 from cubemt.search.stores import Lender, enlarged
 
 # Columns of the table of slots, of the trail, and of the trail's scores.
-POSITION, LIMIT, FORCED, EXACT, ALIGN, GUIDED, _WANTED, FINISHED, _ALIVE = range(9)
+POSITION, LIMIT, FORCED, EXACT, GUIDED, _WANTED, FINISHED, _ALIVE = range(8)
 _EARLIER, _WORD, _NODE, _LENGTH = range(4)
 _TOTAL, _RANKED = range(2)
 
@@ -136,7 +136,7 @@ class Beams:
         self.table, self.endings = (enlarged(part, [size]) for part in (self.table, self.endings))
         self.table[slots] = 0
         self.table[slots, LIMIT : _WANTED + 1] = [
-            (own.limit, len(own.forced), own.exact, own.align, bool(own.constraints), own.wanted)
+            (own.limit, len(own.forced), own.exact, bool(own.constraints), own.wanted)
             for own in requests
         ]
         self.forced = enlarged(self.forced, [size, self.table[slots, FORCED].max()])

@@ -13,7 +13,7 @@ from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, Packing
 from cubemt.search.alignment import align
-from cubemt.search.beams import ALIGN, FINISHED, POSITION, Beams
+from cubemt.search.beams import FINISHED, POSITION, Beams
 from cubemt.search.constraints import CANDIDATES, Guide
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
 from cubemt.search.picking import CONSTRAINED, Grid, Picks, group_by_word, pick
@@ -27,7 +27,8 @@ _CPU_BUDGET = 4_000_000
 _GPU_SHARE = 1 / 6  # of its memory; stores double as they grow
 _SENTENCE_OVERHEAD = 16  # tokens
 _ENCODER_PARTS = 24  # of the budget: the encoder takes one at a time, to stay in the cache
-_ENOUGH_TO_ENCODE = 384  # tokens, on a CPU
+_ENOUGH_TO_ENCODE = 384  # tokens
+_ROW_GROWTH = {"beam": 1.0, "ncp": 0.9, "acp": 0.75, "cube": 0.4}  # rows ≈ beam^this
 
 
 def _budget(model: Seq2Seq) -> int:
@@ -52,10 +53,12 @@ class Search(Generic[Ticket]):
         self.sentences: dict[int, tuple[Ticket, Request]] = {}  # by slot
         self.guides: dict[int, Guide] = {}  # by slot, for sentences under constraints
         self.attention = np.zeros((0, 2, 0), np.float32)  # by node, while any sentence aligns
+        self.aligning = 0  # sentences
         self.statistics = Statistics()
         self.budget = _budget(model)
-        rows = options.beam**0.4 if options.method == "cube" else options.beam
-        self.capacity = self.room = int(self.budget / rows)
+        self.capacity = self.room = int(self.budget / options.beam ** _ROW_GROWTH[options.method])
+        # A GPU or a recurrent encoder pays for each call, and so takes many sentences at once.
+        self.gathers = model.recurrent or model.device.type != "cpu"
 
     @staticmethod
     def size_of(request: Request) -> int:
@@ -65,8 +68,8 @@ class Search(Generic[Ticket]):
     @property
     def wants_more(self) -> bool:
         """Whether there is room for enough sentences to make encoding them efficient."""
-        return self.room >= self.capacity // 4 or (
-            self.room >= _ENOUGH_TO_ENCODE and self.pool.device.type == "cpu"
+        return self.room >= min(
+            self.capacity // 4, self.capacity if self.gathers else _ENOUGH_TO_ENCODE
         )
 
     def admit(self, arrivals: Sequence[tuple[Ticket, Request]]) -> None:
@@ -75,7 +78,8 @@ class Search(Generic[Ticket]):
         slots = np.fromiter(free, np.int64, len(arrivals))
         requests = [request for _, request in arrivals]
         sources = [request.source for request in requests]
-        parts = np.cumsum([*map(len, sources)]) * _ENCODER_PARTS // self.budget
+        share = self.budget // (4 if self.model.recurrent else _ENCODER_PARTS)
+        parts = np.cumsum([*map(len, sources)]) // max(share, 1)
         for first, last in pairwise(runs(parts)):
             self.pool.admit(slots[first:last], sources[first:last])
         self.beams.admit(slots, requests)
@@ -84,6 +88,7 @@ class Search(Generic[Ticket]):
             if request.constraints:
                 self.guides[slot] = Guide(request.constraints, self.end)
             self.room -= self.size_of(request)
+            self.aligning += request.align
 
     def step(self) -> list[tuple[Ticket, list[Hypothesis]]]:
         """Extend every hypothesis by a word. Return the sentences that are done, with their
@@ -131,7 +136,7 @@ class Search(Generic[Ticket]):
         for row, words in wanted:
             asked[row, 1 : 1 + len(words)] = words
         if self.scorer.reads_source:
-            return np.hstack([asked, self.pool.source_tokens(self.beams.live.slots[leaders])])
+            return self.pool.with_sources(self.beams.live.slots[leaders], asked)
         return asked
 
     def _with_guided(self, picks: Picks, grid: Grid, guided: dict[int, range]) -> Picks:
@@ -172,7 +177,7 @@ class Search(Generic[Ticket]):
         slots = live.slots[rows]
         self.statistics.rows += len(rows)
         return self.pool.advance(
-            slots, live.words[rows], parents, table[slots, POSITION], table[slots, ALIGN].any()
+            slots, live.words[rows], parents, table[slots, POSITION], self.aligning > 0
         )
 
     def _note_attention(self, nodes: Indices, attention: Tensor | None) -> None:
@@ -219,6 +224,7 @@ class Search(Generic[Ticket]):
             ticket, request = self.sentences.pop(slot)
             self.guides.pop(slot, None)
             self.room += self.size_of(request)
+            self.aligning -= request.align
             self.statistics.tokens += hypotheses[0].length if hypotheses else 0
             done.append((ticket, hypotheses))
         self.statistics.sentences += len(done)

@@ -23,16 +23,23 @@ Stepper = Callable[[Step, list[Tensor], list[Tensor]], Tensor]  # as `Seq2Seq.st
 _LEAST_ROWS = {"cpu": 256, "cuda": 8192}
 
 
+@kernel
 def runs(values: Indices) -> Indices:
     """Return where each run of equal values begins, and then where the last one ends."""
-    changes = np.ones(len(values) + 1, np.bool_)
-    np.not_equal(values[1:], values[:-1], out=changes[1:-1])
-    return changes.nonzero()[0]
+    starts, count = np.empty(len(values) + 1, np.int64), 0
+    for at in range(len(values) + 1):
+        if at == 0 or at == len(values) or values[at] != values[at - 1]:
+            starts[count], count = at, count + 1
+    return starts[:count]
 
 
 @kernel
-def _trace(parents: Indices, nodes: Indices, positions: Indices, paths: Indices) -> None:
-    """Write each node's ancestors and then the node, which also fills the rest of its row."""
+def _trace(parents: Indices, nodes: Indices, positions: Indices) -> Indices:
+    """Return each node's ancestors and then the node, which also fills the rest of its row."""
+    latest = 0
+    for position in positions:
+        latest = max(latest, position)
+    paths = np.empty((len(nodes), latest + 1), np.int64)
     for first in range(0, len(nodes), 16):  # several rows at once wait for memory together
         rows = range(first, min(first + 16, len(nodes)))
         for row in rows:
@@ -41,6 +48,23 @@ def _trace(parents: Indices, nodes: Indices, positions: Indices, paths: Indices)
             for row in rows:
                 node = paths[row, position]
                 paths[row, position - 1] = parents[node] if position <= positions[row] else node
+    return paths
+
+
+@kernel
+def _with_sources(
+    words: Indices, slots: Indices, source_rows: Indices, lengths: Indices, tokens: Indices
+) -> Indices:
+    given, longest = words.shape[1], 0
+    for slot in slots:
+        longest = max(longest, lengths[slot])
+    joined = np.empty((len(slots), given + longest), np.int64)
+    for row, slot in enumerate(slots):
+        for at in range(given):
+            joined[row, at] = words[row, at]
+        for at in range(longest):
+            joined[row, given + at] = tokens[source_rows[slot, min(at, lengths[slot] - 1)]]
+    return joined
 
 
 class Pool:
@@ -76,16 +100,15 @@ class Pool:
         self.memories.release(slots)
         self.states.release(slots)
 
-    def source_tokens(self, slots: Indices) -> Indices:
-        """[slots, longest source]: each source, padded with its first token."""
-        lengths = self.source_lengths[slots, None]
-        tokens = self.tokens[self.source_rows[slots, : lengths.max()]]
-        return np.where(np.arange(tokens.shape[1]) < lengths, tokens, tokens[:, :1])
+    def with_sources(self, slots: Indices, words: Indices) -> Indices:
+        """Follow each row of `words` by its slot's source, padded with the source's last token."""
+        return _with_sources(words, slots, self.source_rows, self.source_lengths, self.tokens)
 
     def _new_nodes(self, slots: Indices, parents: Indices) -> Indices:
         like = self.memories.tensors[0]
         nodes = self.states.take_rows(slots, lambda size: self.model.new_states(size, like))
-        self.parents = enlarged(self.parents, [self.states.size])
+        if len(self.parents) < self.states.size:
+            self.parents = enlarged(self.parents, [self.states.size])
         self.parents[nodes] = parents
         return nodes
 
@@ -104,8 +127,7 @@ class Pool:
         their new nodes and, if `align`, their attention: [first layer | later, rows, source]."""
         nodes, history = self._new_nodes(slots, parents), None
         if not self.model.recurrent:
-            paths = np.empty((len(nodes), positions.max() + 1), np.int64)
-            _trace(self.parents, nodes, positions, paths)
+            paths = _trace(self.parents, nodes, positions)
             history = Reach(paths, positions + 1, np.arange(len(nodes) + 1), positions)
 
         starts = runs(slots)

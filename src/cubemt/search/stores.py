@@ -25,12 +25,11 @@ def enlarged(array: NDArray[Any], shape: Sequence[int], fill: int = 0) -> NDArra
 
 @kernel
 def _lend(
-    links: Indices, ends: Indices, free: int, slots: Indices, rows: Indices
+    links: Indices, ends: Indices, free: int, slots: Indices, served: int, rows: Indices
 ) -> tuple[int, int]:
-    """Move rows from the free list to the slots' lists, as long as there are any. Return the
-    first row left free, and the number of slots served."""
-    served = 0
-    while served < len(slots) and free != _NONE:
+    """Move rows from the free list to the slots' lists, while there are rows and lists. Return
+    the first row left free, and the number of slots served."""
+    while served < len(slots) and free != _NONE and slots[served] < len(ends):
         slot, row = slots[served], free
         if ends[slot, 0] == _NONE:
             ends[slot, 0] = row
@@ -59,14 +58,17 @@ class Lender:
 
     def take(self, slots: Indices) -> Indices:
         """Lend a row to each of `slots`. `size` grows if too few are free."""
-        self._ends = enlarged(self._ends, [slots.max(initial=0) + 1], _NONE)
-        rows = np.empty(len(slots), np.int64)
-        self._free, served = _lend(self._links, self._ends, self._free, slots, rows)
-        if served < len(slots):
-            first, self.size = self.size, max(self.least, 2 * (self.size + len(slots) - served))
-            self._links = np.concatenate([self._links, np.arange(first + 1, self.size), [_NONE]])
-            self._free, _ = _lend(self._links, self._ends, first, slots[served:], rows[served:])
-        return rows
+        rows, served = np.empty(len(slots), np.int64), 0
+        while True:
+            self._free, served = _lend(self._links, self._ends, self._free, slots, served, rows)
+            if served == len(slots):
+                return rows
+            self._ends = enlarged(self._ends, [slots.max() + 1], _NONE)
+            if self._free == _NONE:
+                self._free = self.size
+                self.size = max(self.least, 2 * (self.size + len(slots) - served))
+                added = np.arange(self._free + 1, self.size)
+                self._links = np.concatenate([self._links, added, [_NONE]])
 
     def release(self, slots: Indices) -> None:
         self._free = _reclaim(self._links, self._ends, self._free, slots)

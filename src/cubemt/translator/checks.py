@@ -1,5 +1,6 @@
 """What can be seen to be wrong with a translation, without a reference."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from cubemt.translator.masking import Masked
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+|[{UNSPACED}]", regex.V1)
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
-_STUTTER = regex.compile(r"(\D{1,12}?)\1{4}")
+_STUTTER = re.compile(r"(\D{1,12}?)\1{4}")
 _STRONG_BREAK = regex.compile(r"\w[:;!?]\W*\s\w|\w[：；！？]\w|\w\s[-–—|]\s\w")
 _ANY_BREAK = regex.compile(r"[:;!?,.|–—-]\W*\s\w|[：；！？，。—]\w")
 _SHARE_WITH_FEWER_CLAUSES = 0.9

@@ -19,6 +19,7 @@ from cubemt.translator.wrapping import Wrapper
 
 _WORD = regex.compile(rf"[[\w\p{{M}}]--[{UNSPACED}]]", regex.V1)
 _CAPITALS = regex.compile(r"(?<![\w'’-])\p{Lu}{2,}+(?:[ '’-]\p{Lu}++(?!\w))*+(?![\w])")
+_LIKE_A_STAND_IN = regex.compile(r"([XYZQ])[0-9]")
 # Typography that has a plain form, for models that lack it.
 _PLAIN = (
     dict.fromkeys("“”„«»", '"')
@@ -198,7 +199,8 @@ def mask(
     )
     claim([atom.span for atom in atoms])
     edits = [*shown, *(edit for edit in plainer if free[edit[0]]), *((*span, "") for span in tags)]
-    letter = next((letter for letter in "XYZQ" if not regex.search(rf"{letter}[0-9]", text)), "XQZ")
+    taken = _LIKE_A_STAND_IN.findall(text)
+    letter = next((letter for letter in "XYZQ" if letter not in taken), "XQZ")
     for number, atom in enumerate(atoms, 1):
         edits.append((*atom.span, f"{' ' * atom.padded[0]}{letter}{number}{' ' * atom.padded[1]}"))
 

@@ -67,7 +67,7 @@ class Runtime:
     threads: int
     engine: Engine | None = None  # for int8
     replays: bool = False  # whether decoder steps become CUDA graphs
-    _spare_pools: list[Pool] = field(default_factory=list)  # empty, with their graphs
+    _spare_pools: list[Pool] = field(default_factory=list)
 
     @classmethod
     def load(
@@ -112,14 +112,15 @@ class Runtime:
             yield
 
     def new_search(self, options: SearchOptions) -> Search[Any]:
-        pool = self._spare_pools.pop() if self._spare_pools else None
-        if pool is None and self.replays:
-            pool = Pool(self.model, Replayer(self.model))
+        try:
+            pool = self._spare_pools.pop()
+        except IndexError:
+            pool = Pool(self.model, Replayer(self.model) if self.replays else None)
         return Search(self.model, self.tokenizer.start, self.tokenizer.end, options, pool)
 
     def recycle(self, search: Search[Any]) -> None:
-        """Keep what is worth keeping of a search whose sentences have all finished."""
-        if self.replays:
+        """Keep the memory and graphs of a search that is done, unless it grew unusually large."""
+        if search.pool.states.size <= 4 * search.budget and len(self._spare_pools) < self.workers:
             self._spare_pools.append(search.pool)
 
     def map(self, function: Callable[[Item], Result], batches: Iterable[Item]) -> Iterator[Result]:
