@@ -11,6 +11,7 @@ import asyncio
 import html
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import time
 import warnings
 from collections import Counter
 from functools import partial
-from itertools import cycle, islice
+from itertools import chain, cycle, islice, product
 from pathlib import Path
 
 from engines import CTranslate2, prepare
@@ -126,6 +127,20 @@ def pretrained_models(
     opus.one_at_a_time(take(news, 5), **fixed)
 
 
+def glossary_of(sources: list[str], targets: list[str]) -> dict[str, str]:
+    """Up to 200 German nouns, each with an English word that it usually goes with."""
+    english, german = (
+        [{*re.findall(pattern, line)} for line in side]
+        for pattern, side in ((r"\b[a-z]{4,}", sources), (r"(?<= )[A-Z]\w{3,}", targets))
+    )
+    counts = Counter(chain(*english, *german))
+    together = Counter(chain.from_iterable(map(product, english, german)))
+    usual = [
+        pair for pair, count in together.most_common() if 4 * count > sum(map(counts.get, pair))
+    ]
+    return dict(reversed(usual[:200]))
+
+
 def features(pair: Pair, sources: list[str], targets: list[str], scratch: Path) -> None:
     """A small model shows what the text handling and the interfaces cost."""
     name, count, each = pair.name, len(sources), pair.peer_seconds(sources) / len(sources)
@@ -146,12 +161,7 @@ def features(pair: Pair, sources: list[str], targets: list[str], scratch: Path) 
     report(name, "Score command", count, command("score", *model, *sides), other)
 
     some = take(sources, min(count, 3000))
-    words = [word for word, _ in Counter(" ".join(some).split()).most_common(300)[100:]]
-    terms = {
-        word: to
-        for word, to in zip(words, pair.own.translate(words), strict=True)
-        if word.isalpha()
-    }
+    terms = glossary_of(some, take(targets, len(some)))
     own = seconds(pair.own.translate, some, glossary=terms)
     report(name, f"A glossary of {len(terms)} terms", len(some), own, each * len(some))
     own = seconds(pair.own.translate_detailed, some)

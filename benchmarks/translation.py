@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from engines import CTranslate2, Cubemt, Served, Setup, Transformers, prepare, start_up_command
@@ -23,6 +23,17 @@ from cubemt.text.files import read_lines
 
 DEFAULT, BEAM, GREEDY = "cubemt, default search", "cubemt, beam 4", "cubemt, greedy"
 TOLERANCE = 0.2  # BLEU
+# What keeps each library that the engines use from any later instruction.
+AVX2 = {
+    "CUBEMT_KERNELS": "avx2",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "CT2_FORCE_CPU_ISA": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 @dataclass
@@ -57,7 +68,7 @@ def spread(count: int, among: int) -> list[int]:
     return [*range(0, among, max(1, among // count))][:count]
 
 
-def tuned_peers(setup: Setup, sources: list[str]) -> list[Row]:
+def tuned_peers(setup: Setup, sources: list[str], beams: list[int]) -> list[Row]:
     """Try CTranslate2's thread layouts and batch sizes, and keep the fastest for each beam."""
     layouts = {
         workers: Served(CTranslate2, setup, workers=workers) for workers in {1, setup.threads}
@@ -67,7 +78,8 @@ def tuned_peers(setup: Setup, sources: list[str]) -> list[Row]:
     best = {}
     for engine in layouts.values():
         engine.run(middle[:2], beam=1)
-    for beam, batches in ((1, (16, 32, 64)), (4, (8, 16, 32))):
+    for beam in {1, 4} & {*beams}:
+        batches = (16, 32, 64) if beam == 1 else (8, 16, 32, 64)
         trials = [(setup.threads, batch) for batch in batches] + [(1, 32)]
         best[beam] = min(
             trials, key=lambda t, beam=beam: layouts[t[0]].run(middle, beam=beam, batch=t[1])[1]
@@ -75,7 +87,7 @@ def tuned_peers(setup: Setup, sources: list[str]) -> list[Row]:
         print(f"CTranslate2 at beam {beam}: {best[beam][0]} workers, batches of {best[beam][1]}\n")
     for engine in layouts.values():
         engine.close()
-    settings = {beam: best[1 if beam < 3 else 4] for beam in (1, 2, 3, 4)}
+    settings = {beam: best[1 if beam < 3 else 4] for beam in beams}
     return [
         Row(peer(beam), Served(CTranslate2, setup, workers=workers), {"beam": beam, "batch": batch})
         for beam, (workers, batch) in settings.items()
@@ -174,8 +186,13 @@ def main() -> None:
     parser.add_argument("--to", default="de")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3, help="turns that each engine takes")
-    parser.add_argument("--sample", type=int, help="lines for the float engines; by default, all")
+    parser.add_argument(
+        "--sample", type=int, help="lines for the float engines, or for --avx2; by default, all"
+    )
+    parser.add_argument("--avx2", action="store_true", help="the default search, with AVX2 alone")
     arguments = parser.parse_args()
+    if arguments.avx2:
+        os.environ.update(AVX2)  # for the engines' processes
     sources, references = [*read_lines(arguments.source)], [*read_lines(arguments.reference)]
     if len(sources) != len(references):
         parser.error(f"the source has {len(sources)} lines, and the reference {len(references)}")
@@ -189,7 +206,14 @@ def main() -> None:
         setup = prepare(
             arguments.model, arguments.by, arguments.to, arguments.threads, Path(scratch)
         )
-        peers = tuned_peers(setup, sources)
+        if arguments.avx2:
+            rows = [Row(DEFAULT, Served(Cubemt, setup), {}), *tuned_peers(setup, sources, [4])]
+            rows = [replace(row, sampled=True) for row in rows]
+            measure(rows, sources, sample, arguments.rounds)
+            print_table(rows, references, sample, setup.target)
+            print(f"- {DEFAULT} against {peer(4)}: {rows[0].speed / rows[1].speed:.1f}x")
+            return
+        peers = tuned_peers(setup, sources, [1, 2, 3, 4])
         own = own_rows(setup)
         # Each of cubemt's rows runs next to a peer's, so that the machine's moods strike both.
         order = [

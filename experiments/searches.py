@@ -1,5 +1,6 @@
 """Timing the searches on a CPU. Nothing else should run meanwhile."""
 
+import gc
 import statistics
 import time
 from dataclasses import dataclass, replace
@@ -49,6 +50,7 @@ class Subject:
             stride = -(-len(sources) // self.most_lines)
             sources, references = sources[::stride], references[::stride]
         self.translator.reset_statistics()
+        gc.collect()  # or a short measurement may pay for earlier ones
         started = time.perf_counter()
         found = self.translator.submit(sources, raw=True, **options).result()
         seconds, work = time.perf_counter() - started, self.translator.statistics
@@ -75,11 +77,12 @@ class Subject:
             for method in METHODS
         }
 
-    def race(self, entrants: dict[str, Options]) -> dict[str, Outcome]:
-        """Time some settings in alternation, and take the median of each."""
+    def race(self, entrants: dict[str, Options], heat: int = 0) -> dict[str, Outcome]:
+        """Time some settings in alternation, and take the median of each. Races that share an
+        entrant need different heats."""
         rounds = [
             {name: self.measure("test", options, turn) for name, options in entrants.items()}
-            for turn in range(_ROUNDS)
+            for turn in range(heat * _ROUNDS, (heat + 1) * _ROUNDS)
         ]
         return {
             name: first

@@ -17,6 +17,7 @@ from experiments.studies import Comparison, Plan, parameters
 NAMES = {"beam": "Standard beam", "ncp": "NCP", "acp": "ACP", "cube": "`cube`"}
 ARCHITECTURES = {"rnnsearch": "RNNsearch", "transformer": "Transformer"}
 TOLERANCE = 0.2  # BLEU
+_WIDER_MARGINS = (1.3, 1.6)
 _LENGTH_BOUNDS = (0, 10, 20, 30, 1000)  # source tokens
 
 
@@ -132,13 +133,20 @@ def oracle_settings(plan: Plan, work: Path) -> str:
 
 
 def wide_beams(subject: Subject) -> str:
-    raced = subject.race({method: searching(method, 30) for method in METHODS})
-    plain, rows = raced["beam"], []
-    for method, own in raced.items():
+    raced = subject.race({NAMES[method]: searching(method, 30) for method in METHODS})
+    pairs = {label: (raced[NAMES["beam"]], own) for label, own in raced.items()}
+    wider = {
+        f"`cube`, margin {margin}": searching("cube", 30) | {"margin": margin}
+        for margin in _WIDER_MARGINS
+    }
+    again = subject.race({"beam": searching("beam", 30), **wider}, heat=2)
+    pairs |= {label: (again["beam"], again[label]) for label in wider}
+    rows = []
+    for label, (plain, own) in pairs.items():
         saving, speed = plain["rows"] / own["rows"], plain["milliseconds"] / own["milliseconds"]
         figures = (own["bleu"], own["milliseconds"], own["rows_per_token"])
         ratios = (f"{saving:.1f}x", f"{speed:.1f}x", f"{speed / saving:.0%}")
-        rows.append((NAMES[method], *(f"{figure:.2f}" for figure in figures), *ratios))
+        rows.append((label, *(f"{figure:.2f}" for figure in figures), *ratios))
     header = (
         "Beam 30",
         "BLEU",
@@ -192,9 +200,9 @@ def margins(subjects: dict[str, Subject]) -> str:
 
 def shortlists(subject: Subject) -> str:
     rows = []
-    for method, beam in (("cube", 4), ("beam", 1), ("beam", 4), ("beam", 10)):
+    for method, beam in (("beam", 1), ("cube", 4), ("beam", 4), ("beam", 10)):
         entrants = {str(full): searching(method, beam, full_softmax=full) for full in (True, False)}
-        whole, short = subject.race(entrants).values()
+        whole, short = subject.race(entrants, heat=1).values()
         speed = whole["milliseconds"] / short["milliseconds"]
         figures = (f"{whole['bleu']:.2f}", f"{short['bleu']:.2f}", f"{speed:.2f}x")
         rows.append((f"{NAMES[method]} {beam}", *figures))

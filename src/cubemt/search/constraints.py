@@ -6,6 +6,8 @@ Vilar, 2018), so that one which has paid for a phrase is not pruned by one which
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
 Tokens = tuple[int, ...]
@@ -20,11 +22,7 @@ class Progress(NamedTuple):
     partial: Tokens = ()  # the last tokens, which begin one of them
 
 
-class Cell(NamedTuple):
-    score: float
-    row: int
-    word: int
-    progress: Progress
+Cell = tuple[float, int, int, Progress]  # its score, row and word, and the progress after it
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Constraints:
     def moves(self, progress: Progress) -> dict[int, Progress]:
         """The words that make progress, each with the progress that it makes."""
         moves: dict[int, Progress] = {}
-        for partial in {progress.partial: None} | ({} if self._committed(progress) else {(): None}):
+        for partial in {progress.partial: None} | ({} if self.committed(progress) else {(): None}):
             steps = sorted(
                 self._continuations(progress.unmet, partial), key=lambda step: not step[2]
             )
@@ -64,32 +62,20 @@ class Constraints:
                 )
         return moves
 
-    def _committed(self, progress: Progress) -> bool:
+    def committed(self, progress: Progress) -> bool:
         """Whether giving up a phrase now would leave a reserved word outside one."""
         return any(word in self.reserved for word in progress.partial)
 
     def allows(self, word: int, progress: Progress, history: list[int], end: int) -> bool:
-        """Whether a word that makes no progress may come next."""
-        if word in self.reserved or self._committed(progress):
+        """Whether a word that makes no progress may come next, unless `committed`."""
+        if word in self.reserved:
             return False
         if word == end:
             return not progress.unmet and len(history) >= self.shortest
-        if not (size := self.no_repeat):
+        if not (size := self.no_repeat) or word not in history:
             return True
         run = [*history[len(history) - size + 1 :], word]
         return all(history[at : at + size] != run for at in range(len(history) - size + 1))
-
-
-def _choose(cells: list[Cell], end: int) -> list[Cell]:
-    """Keep the best few cells, and the best of each bank. Return them best first."""
-    kept: list[Cell] = []
-    best: dict[tuple[int, int], float] = {}
-    for cell in sorted(cells, key=lambda cell: -cell.score):
-        bank = (len(cell.progress.unmet), -1 if cell.word == end else len(cell.progress.partial))
-        if bank not in best or (len(kept) < _OPEN_PLACES and cell.score > best[bank] - _MARGIN):
-            kept.append(cell)
-            best.setdefault(bank, cell.score)
-    return kept
 
 
 class Guide:
@@ -97,14 +83,25 @@ class Guide:
 
     def __init__(self, constraints: Constraints, end: int) -> None:
         self.constraints, self.end = constraints, end
-        self._follow([constraints.start])
-
-    def _follow(self, progress: list[Progress]) -> None:
-        self.progress, self.moves = progress, [*map(self.constraints.moves, progress)]
+        self.progress, self.moves = [constraints.start], cache(constraints.moves)
 
     def wanted(self) -> list[list[int]]:
         """For each hypothesis, the words that it needs scored."""
-        return [[*moves] for moves in self.moves]
+        return [[*self.moves(progress)] for progress in self.progress]
+
+    def _free_words(
+        self, row: int, words: list[int], word_scores: list[float], history: list[int]
+    ) -> Iterator[tuple[float, int]]:
+        """Yield the scores and words of a hypothesis's best words that make no progress."""
+        progress, found, best = self.progress[row], 0, None
+        moves = self.moves(progress)
+        for word, score in zip(words[:CANDIDATES], word_scores, strict=False):
+            if word in moves or (found == _OPEN_PLACES and word != self.end):
+                continue
+            if self.constraints.allows(word, progress, history, self.end):
+                best, found = score if best is None else best, found + (word != self.end)
+                if word != self.end or score > best - _END_MARGIN:
+                    yield score, word
 
     def pick(
         self,
@@ -114,21 +111,26 @@ class Guide:
         word_scores: list[list[float]],  # of the best words, the end, and the wanted words
         histories: list[list[int]],
     ) -> list[Cell]:
-        cells = []
-        for row, (progress, moves) in enumerate(zip(self.progress, self.moves, strict=True)):
-            asked = zip(moves.items(), word_scores[row][len(words[row]) + 1 :], strict=False)
-            cells += [Cell(scores[row] + score, row, *move) for move, score in asked]
-            free = [
-                (score, word)
-                for word, score in zip(words[row][:CANDIDATES], word_scores[row], strict=False)
-                if word not in moves
-                and self.constraints.allows(word, progress, histories[row], self.end)
-            ]
-            cells += [
-                Cell(scores[row] + score, row, word, Progress(progress.unmet))
-                for score, word in free
-                if word != self.end or score > free[0][0] - _END_MARGIN
-            ]
-        kept = _choose([cell for cell in cells if cell.score > floor], self.end)
-        self._follow([cell.progress for cell in kept if cell.word != self.end])
+        """Keep the best few cells, and the best of each bank. Return them best first."""
+        cells: list[Cell] = []
+        for row, (progress, total) in enumerate(zip(self.progress, scores, strict=True)):
+            asked = zip(
+                self.moves(progress).items(), word_scores[row][len(words[row]) + 1 :], strict=False
+            )
+            cells += [(total + score, row, word, made) for (word, made), score in asked]
+            if not self.constraints.committed(progress):
+                same = Progress(progress.unmet)
+                free = self._free_words(row, words[row], word_scores[row], histories[row])
+                cells += [(total + score, row, word, same) for score, word in free]
+        kept: list[Cell] = []
+        best: dict[tuple[int, int], float] = {}
+        for cell in sorted(cells, key=itemgetter(0), reverse=True):
+            score, _, word, (unmet, partial) = cell
+            if not score > floor:
+                break
+            bank = (len(unmet), -1 if word == self.end else len(partial))
+            if bank not in best or (len(kept) < _OPEN_PLACES and score > best[bank] - _MARGIN):
+                kept.append(cell)
+                best.setdefault(bank, score)
+        self.progress = [made for _, _, word, made in kept if word != self.end]
         return kept

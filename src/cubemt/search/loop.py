@@ -140,21 +140,22 @@ class Search(Generic[Ticket]):
         return asked
 
     def _with_guided(self, picks: Picks, grid: Grid, guided: dict[int, range]) -> Picks:
-        rows, words, scores = picks.rows.tolist(), picks.words.tolist(), picks.scores.tolist()
-        beams = self.beams
+        beams, cells = self.beams, []
         for slot, own in guided.items():
             position, part = int(beams.table[slot, POSITION]), slice(own.start, own.stop)
             forced = len(self.sentences[slot][1].forced)
             histories = beams.spell(beams.live.cells[part], position)[0, :, forced:]
             arrays = (grid.scores[part], grid.words[part], grid.word_scores[part], histories)
-            floor = beams.best_finished(slot) * (position + 1) ** self.options.length_penalty
-            for cell in self.guides[slot].pick(floor, *(array.tolist() for array in arrays)):
-                rows.append(own[cell.row])
-                words.append(cell.word)
-                scores.append(cell.score)
-        return Picks(
-            np.array(rows, np.int64), np.array(words, np.int64), np.array(scores), picks.merged
+            floor = float(beams.best_finished(slot)) * (position + 1) ** self.options.length_penalty
+            chosen = self.guides[slot].pick(floor, *(array.tolist() for array in arrays))
+            cells += [(own[row], word, score) for score, row, word, _ in chosen]
+        if not cells:
+            return picks
+        columns = zip(
+            (picks.rows, picks.words, picks.scores), zip(*cells, strict=True), strict=True
         )
+        rows, words, scores = map(np.concatenate, columns)
+        return Picks(rows, words, scores, picks.merged)
 
     def _representatives(self, leaders: Indices, groups: Indices) -> Indices:
         """Return the node that holds each group's state."""
