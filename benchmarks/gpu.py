@@ -49,9 +49,7 @@ def main() -> None:
     setup = describe(arguments.model, arguments.by, arguments.to, torch.get_num_threads(), "cuda")
     own, peer = Cubemt(setup), Transformers(setup)
     rows = {
-        f"cubemt, {name}": min(
-            timed(own, sources, **options) for _ in range(1 + 2 * ("30" not in name))
-        )
+        f"cubemt, {name}": min(timed(own, sources, **options) for _ in range(3))
         for name, options in SEARCHES.items()
     }
     peer.translate(sources[:8], beam=4)

@@ -35,7 +35,7 @@ def test_comparisons_are_fair(corpus):
         return studies.size_of(new_config(recipe, recipe.data.vocabulary))
 
     base, wide, related = (size(seeds[0]) for seeds in plan.relations.values())
-    assert abs(wide - related) < (related - base) / 10
+    assert wide == pytest.approx(related, rel=0.02) and related > 1.1 * base
 
 
 def test_a_missing_file_is_found_before_any_training(tmp_path):
@@ -45,7 +45,7 @@ def test_a_missing_file_is_found_before_any_training(tmp_path):
 
 def test_runs_become_tables_and_plots_and_are_never_repeated(corpus, tmp_path, monkeypatch):
     settings = {"model.width": 32, "optimiser.batch_tokens": 512, "optimiser.learning_rate": 0.02}
-    base = lab.Run(corpus, settings | {"run.steps": 50})
+    base = lab.Run(corpus, settings | {"run.steps": 90})
     plain = lab.Run(corpus, {"run.steps": 2}, base)
     variants = {"Plain": plain, "Oracle": plain.changed({"oracle.kind": "word"})}
     comparison = {label: [run.seeded(1), run.seeded(2)] for label, run in variants.items()}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 import torch
@@ -315,9 +316,13 @@ def test_transformers_and_ctranslate2_translate_an_export_as_cubemt_does(task, t
         str(tmp_path / "ct2")
     )
     pieces = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(sources)["input_ids"]]
+    stored = open_checkpoint(tmp_path / "run")
     for beam in (1, 4):
-        own = Translator(tmp_path / "run", precision="float32").translate(
-            sources, search="beam", beam=beam, raw=True, max_length=20
+        own, stopping_early = (
+            Translator(checkpoint, precision="float32").translate(
+                sources, search="beam", beam=beam, raw=True, max_length=20
+            )
+            for checkpoint in (stored, replace(stored, stops_early=True))  # as CTranslate2 does
         )
         ids = model.generate(
             **tokenizer(sources, return_tensors="pt", padding=True),
@@ -331,7 +336,7 @@ def test_transformers_and_ctranslate2_translate_an_export_as_cubemt_does(task, t
         )
         assert [
             tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results
-        ] == own
+        ] == stopping_early
     with pytest.raises(ModelError, match="already exists"):
         cubemt.export(tmp_path / "run", tmp_path / "hf")
 

@@ -166,6 +166,7 @@ class Transformer(Seq2Seq):
         return [block.attention.new_memory(nodes, like) for block in self.decoder.self_attention]
 
     def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+        assert step.history is not None
         embedded = self.target_embedding(on_device(step.words, memories[0].device))
         return self.decoder.forward(
             embedded, step.history, memories, (step.first_source, step.source), states, step.nodes

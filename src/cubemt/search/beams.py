@@ -181,9 +181,9 @@ class Beams:
         return spelt
 
     def best_finished(self, slot: int) -> float:
-        return (
-            self.scores[self.endings[slot, 0], _RANKED] if self.table[slot, FINISHED] else -np.inf
-        )
+        if not self.table[slot, FINISHED]:
+            return -np.inf
+        return float(self.scores[self.endings[slot, 0], _RANKED])
 
     def finished(self, slots: Indices) -> Iterator[tuple[int, list[int], Indices, float, float]]:
         """Yield the finished hypotheses of some slots, each slot's best first: the slot, the
@@ -192,10 +192,6 @@ class Beams:
         cells = self.endings[slots][np.arange(self.options.beam) < counts[:, None]]
         lengths = self.trail[cells, _LENGTH]
         words, nodes = self.spell(cells, lengths.max(initial=0))
-        facts = (
-            slots.repeat(counts).tolist(),
-            lengths.tolist(),
-            self.scores[cells].tolist(),
-        )
+        facts = (slots.repeat(counts).tolist(), lengths.tolist(), self.scores[cells].tolist())
         for slot, length, (total, score), own, path in zip(*facts, words, nodes, strict=True):
             yield slot, own[:length].tolist(), path[:length], total, score

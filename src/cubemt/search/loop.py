@@ -146,16 +146,18 @@ class Search(Generic[Ticket]):
             forced = len(self.sentences[slot][1].forced)
             histories = beams.spell(beams.live.cells[part], position)[0, :, forced:]
             arrays = (grid.scores[part], grid.words[part], grid.word_scores[part], histories)
-            floor = float(beams.best_finished(slot)) * (position + 1) ** self.options.length_penalty
+            floor = beams.best_finished(slot) * (position + 1) ** self.options.length_penalty
             chosen = self.guides[slot].pick(floor, *(array.tolist() for array in arrays))
             cells += [(own[row], word, score) for score, row, word, _ in chosen]
         if not cells:
             return picks
-        columns = zip(
-            (picks.rows, picks.words, picks.scores), zip(*cells, strict=True), strict=True
+        rows, words, scores = zip(*cells, strict=True)
+        return Picks(
+            np.append(picks.rows, rows),
+            np.append(picks.words, words),
+            np.append(picks.scores, scores),
+            picks.merged,
         )
-        rows, words, scores = map(np.concatenate, columns)
-        return Picks(rows, words, scores, picks.merged)
 
     def _representatives(self, leaders: Indices, groups: Indices) -> Indices:
         """Return the node that holds each group's state."""
