@@ -10,6 +10,7 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -131,11 +132,12 @@ def peak_megabytes() -> float:
 
 def _serve(connection, kind, setup, settings):
     engine = kind(setup, **settings)
-    while request := connection.recv():
-        lines, options = request
-        started = time.perf_counter()
-        outputs = engine.translate(lines, **options)
-        connection.send((outputs, time.perf_counter() - started, peak_megabytes()))
+    with suppress(EOFError):  # the benchmark has dropped this engine
+        while request := connection.recv():
+            lines, options = request
+            started = time.perf_counter()
+            outputs = engine.translate(lines, **options)
+            connection.send((outputs, time.perf_counter() - started, peak_megabytes()))
 
 
 class Served:

@@ -124,7 +124,8 @@ def _knows_only_its_corpus(folder: RunFolder) -> bool:
         return True
     earlier = RunFolder(Path(command["init"]))
     return (
-        earlier.record_file.exists()
+        (earlier.path / native.DESCRIPTION).exists()
+        and earlier.record_file.exists()
         and earlier.record()["command"]["training data"] == command["training data"]
         and earlier.path != folder.path.resolve()
         and _knows_only_its_corpus(earlier)
