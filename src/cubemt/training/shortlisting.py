@@ -48,7 +48,7 @@ def _best_partners(
         for target in met[:count]:
             merit, at = shared[target] * weights[target], len(merits) - 1
             shared[target] = 0
-            if merit > merits[at]:
+            if at >= 0 and merit > merits[at]:
                 while at and merit > merits[at - 1]:
                     merits[at], partners[word, at] = merits[at - 1], partners[word, at - 1]
                     at -= 1
