@@ -5,14 +5,13 @@
 Times include tokenising and exclude loading. The report is Markdown.
 """
 
-import argparse
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import torch
+from arguments import translation_parser
 from engines import Cubemt, Transformers, describe
 
 import cubemt
@@ -35,14 +34,7 @@ def timed(engine, lines, **options):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("source", type=Path)
-    parser.add_argument("reference", type=Path)
-    parser.add_argument("-m", "--model", default="google-t5/t5-small")
-    parser.add_argument("--from", dest="by", default="en")
-    parser.add_argument("--to", default="de")
+    parser = translation_parser(__doc__)
     parser.add_argument("--batches", type=int, nargs="+", default=[1024, 2048])
     arguments = parser.parse_args()
     sources, references = [*read_lines(arguments.source)], [*read_lines(arguments.reference)]

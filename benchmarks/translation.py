@@ -5,7 +5,6 @@
 Times include tokenising and exclude loading. The report is Markdown.
 """
 
-import argparse
 import os
 import platform
 import statistics
@@ -16,6 +15,7 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from arguments import translation_parser
 from engines import CTranslate2, Cubemt, Served, Setup, Transformers, prepare, start_up_command
 
 import cubemt
@@ -176,14 +176,7 @@ def print_table(rows: list[Row], references: list[str], lines: list[int], langua
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("source", type=Path)
-    parser.add_argument("reference", type=Path)
-    parser.add_argument("-m", "--model", default="google-t5/t5-small")
-    parser.add_argument("--from", dest="by", default="en")
-    parser.add_argument("--to", default="de")
+    parser = translation_parser(__doc__)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3, help="turns that each engine takes")
     parser.add_argument(
