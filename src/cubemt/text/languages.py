@@ -7,6 +7,8 @@ from langcodes import Language
 
 from cubemt.errors import InputError
 
+Languages = tuple[str | None, str | None]  # source and target; None where nobody has said
+
 
 @lru_cache(maxsize=4096)
 def _parse(code: str) -> Language | None:
@@ -21,6 +23,13 @@ def short_code(code: str) -> str:
     """The usual code for a language, without script or region: `cmn_Hans` gives `zh`."""
     language = _parse(code)
     return (language and language.prefer_macrolanguage().language) or code.lower()
+
+
+@lru_cache(maxsize=4096)
+def standard_tag(code: str) -> str:
+    """A code as a BCP 47 tag, with any script and region: `cmn_Hant` gives `zh-Hant`."""
+    language = _parse(code.strip("<>"))
+    return language.prefer_macrolanguage().to_tag() if language else code
 
 
 def _fits(wanted: str, offered: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cubemt.text.languages import choose_language
+from cubemt.text.languages import Languages, choose_language, standard_tag
 from cubemt.text.vocabulary import Vocabulary
 
 
@@ -20,11 +20,12 @@ class Marks:
 class Frame:
     """What surrounds a sentence's pieces for one language pair."""
 
-    source: str | None
+    source: str | None  # the model's own codes
     target: str | None
     before: tuple[int, ...]
     after: tuple[int, ...]
     forced: tuple[int, ...]
+    languages: Languages = (None, None)  # BCP 47 tags, with the script or region asked for
 
     def around(self, pieces: Sequence[int]) -> list[int]:
         return [*self.before, *pieces, *self.after]
@@ -46,6 +47,7 @@ class Tokenizer:
     def frame(self, source: str | None, target: str | None) -> Frame:
         """Resolve a language pair; a side with one language need not be named."""
         source, target = source or self.usual_pair[0], target or self.usual_pair[1]
+        asked = (source, target)
         prompt: tuple[int, ...] = ()
         if self.prompts:
             source = choose_language(source, {first for first, _ in self.prompts}, "source")
@@ -59,4 +61,9 @@ class Tokenizer:
         if self.targets:
             other = self.targets[target := choose_language(target, self.targets, "target")]
         before = (*prompt, *other.before, *own.before)
-        return Frame(source, target, before, (self.end, *own.after), other.forced)
+        source_tag, target_tag = asked[0] or source, asked[1] or target
+        languages = (
+            source_tag and standard_tag(source_tag),
+            target_tag and standard_tag(target_tag),
+        )
+        return Frame(source, target, before, (self.end, *own.after), other.forced, languages)
