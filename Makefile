@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: $(VENV)/.core
 	@cat examples/demo.en
@@ -12,6 +12,9 @@ demo: $(VENV)/.core
 
 test: $(VENV)/.all
 	$(BIN)/python -m pytest
+
+test-all: $(VENV)/.all
+	$(BIN)/python -m pytest -m slow
 
 lint: $(VENV)/.all
 	$(BIN)/ruff check .
