@@ -1,4 +1,4 @@
-"""Reading lines of text, and replacing files whole or not at all."""
+"""Reading text, and replacing files whole or not at all."""
 
 import codecs
 import gzip
@@ -10,13 +10,18 @@ import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count, zip_longest
+from functools import partial
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TextIO
+
+import webencodings
 
 from cubemt.errors import InputError
 
 LONGEST_LINE = 1_000_000  # characters
+LARGEST_TEXT = 100 * 2**20  # bytes, of a file that is read whole
+_LONE_CR = re.compile(r"\r(?![\r\n])")
 _DESCRIPTOR = re.compile(r"/dev/(?:stdout|stderr|fd/\d+)")
 
 # Decoders work a block ahead, so an exception could not name the line. This mark can.
@@ -24,38 +29,96 @@ _UNDECODABLE = "\udfff"
 codecs.register_error("cubemt.mark", lambda error: (_UNDECODABLE, error.end))
 
 
-def undecodable(name: str, line: int, encoding: str) -> InputError:
-    advice = "name the file's encoding with --encoding"
+def undecodable(name: str, line: int, encoding: str, option: str = "--encoding") -> InputError:
+    advice = f"name the file's encoding with {option}"
     return InputError(f"{name}, line {line}: not valid {encoding}; {advice}")
 
 
-def unknown_encoding(encoding: str) -> InputError:
-    return InputError(f"--encoding: {encoding!r} is not a known text encoding")
+def unknown_encoding(encoding: str, option: str = "--encoding") -> InputError:
+    return InputError(f"{option}: {encoding!r} is not a known text encoding")
 
 
-def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
-    """Yield the lines of a file, a .gz file or (for None) stdin. Only LF and CRLF end a line."""
-    name = "stdin" if path is None else str(path)
-    opener = gzip.open if name.lower().endswith(".gz") else open
+@contextmanager
+def _reading(path: Path | None) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """Open the bytes of a file, a .gz file or (for None) stdin."""
     try:
-        with (
-            open(0, "rb", closefd=False) if path is None else opener(path, "rb") as binary,
-            io.TextIOWrapper(binary, encoding, "cubemt.mark", newline="\n") as stream,
-        ):
-            for number in count(1):
-                line = stream.readline(LONGEST_LINE + 3)
-                if not (line := line.removeprefix("\ufeff") if number == 1 else line):
-                    return
+        if path and path.suffix.lower() == ".gz":
+            with gzip.open(path) as packed:
+                yield packed
+        else:
+            with open(path or 0, "rb", closefd=path is not None) as plain:
+                yield plain
+    except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path or 'stdin'}: {error}") from None
+
+
+def _encoding_of(name: str, start: bytes, encoding: str, option: str) -> str:
+    """The encoding that a BOM at the `start` of a file names, or else `encoding`."""
+    try:
+        "".encode(encoding)  # unlike a lookup, this refuses codecs such as base64
+    except (LookupError, ValueError):
+        raise unknown_encoding(encoding, option) from None
+    codec = codecs.lookup(encoding)
+    if codec.name.startswith("utf-32"):  # its BOM begins with UTF-16's
+        return encoding
+    text, found = webencodings.decode(start[:4], webencodings.Encoding(encoding, codec), "ignore")
+    if "\0" in text:  # a wider encoding can pass for this one, with NULs between its letters
+        raise undecodable(name, 1, found.name, option)
+    return found.name
+
+
+def read_text(path: Path, encoding: str = "utf-8", limit: int = LARGEST_TEXT) -> str:
+    """Decode a file or a .gz file by its BOM, or else by `encoding`. Line ends stay, and so does
+    the BOM, as U+FEFF. The file may unpack to `limit` bytes."""
+    with _reading(path) as binary:
+        content = binary.read(limit + 1)
+        if len(content) > limit:
+            raise InputError(f"{path}: over {limit / 2**20:g} MB")
+        encoding = _encoding_of(str(path), content, encoding, "--encoding")
+        try:
+            return content.decode(encoding)
+        except UnicodeDecodeError as error:
+            before = content[: error.start].decode(encoding, "replace")
+            raise undecodable(str(path), len(re.split(r"\r\n?|\n", before)), encoding) from None
+
+
+def read_lines(
+    path: Path | None, encoding: str = "utf-8", option: str = "--encoding"
+) -> Iterator[str]:
+    """Yield the lines of a file, a .gz file or (for None) stdin, decoded by its BOM or else by
+    `encoding`, which the user names with `option`."""
+    name = str(path or "stdin")
+    with _reading(path) as binary:
+        encoding = _encoding_of(name, binary.peek(4), encoding, option)
+        with io.TextIOWrapper(binary, encoding, "cubemt.mark", newline="\n") as stream:
+            for number, line in enumerate(_lines(stream, may_wait=path is not None), 1):
                 if _UNDECODABLE in line:
-                    raise undecodable(name, number, encoding)
-                line = line.removesuffix("\r\n").removesuffix("\n")
+                    raise undecodable(name, number, encoding, option)
                 if len(line) > LONGEST_LINE:
                     raise InputError(f"{name}, line {number}: over {LONGEST_LINE:,} characters")
                 yield line
-    except LookupError:
-        raise unknown_encoding(encoding) from None
-    except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{name}: {error}") from None
+
+
+def _lines(stream: TextIO, may_wait: bool) -> Iterator[str]:
+    """LF and CRLF end a line. So does CR in a text that starts with more of them than of LFs;
+    elsewhere it is a stray, and must not shift the lines. Only `may_wait` allows reading past
+    the first LF before a line is given. An over-long line is cut short, and is the last."""
+    start = stream.readline(LONGEST_LINE + 3).removeprefix("\ufeff")
+    if may_wait and _LONE_CR.search(start):
+        start += stream.read(LONGEST_LINE)
+    undecided = not may_wait and start.endswith("\n")
+    by_cr = not undecided and len(_LONE_CR.findall(start)) > start.count("\n")
+    rest = ""
+    for piece in chain([start], iter(partial(stream.readline, LONGEST_LINE), "")):
+        text = (rest + piece).replace("\r\n", "\n")
+        if by_cr:  # a last CR may yet turn out to be half of a CRLF
+            text = text[:-1].replace("\r", "\n") + text[-1:]
+        *lines, rest = text.split("\n")
+        yield from lines
+        if len(rest) > LONGEST_LINE + 1:
+            break
+    if rest:
+        yield rest.removesuffix("\r")
 
 
 def in_parallel(sides: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, ...]]:
