@@ -125,9 +125,14 @@ def export(model: str | os.PathLike[str], output: str | os.PathLike[str]) -> Non
     if not isinstance(config, TransformerConfig) or config.relation.layers:
         raise ModelError("RNNsearch and relation layers have no counterpart in transformers")
     output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".export-") as scratch:
+    # A folder that is there stays there: it may be a mount point, or where the user stands.
+    existed = output.exists()
+    place = output if existed else output.parent
+    with tempfile.TemporaryDirectory(dir=place, prefix=".export-") as scratch:
         (staged := Path(scratch) / "model").mkdir()
         _write(checkpoint, config, staged)
-        if output.exists():
-            output.rmdir()
-        staged.rename(output)
+        if existed:
+            for path in [*staged.iterdir()]:
+                path.rename(output / path.name)
+        else:
+            staged.rename(output)

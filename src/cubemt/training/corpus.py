@@ -23,7 +23,7 @@ from cubemt.training.recipe import Data
 
 Tokens = Sequence[int] | NDArray[Any]
 Example = tuple[Tokens, Tokens]  # with their special tokens
-TOKENS, BLOCKS = "tokens.bin", "blocks.npy"
+TOKENS, BLOCKS, DEVELOPMENT = "tokens.bin", "blocks.npy", "development.json"
 
 _BLOCK_PAIRS = 32
 _WINDOW_BLOCKS = 4096

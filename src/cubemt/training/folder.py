@@ -1,16 +1,21 @@
 """A run's folder: a model folder (see checkpoints/native.py), and what resuming needs.
 
-run.json                  the command, the recipe as sized, and at the end the result
+run.json                  the command, the sized recipe, the files written, and the result
 checkpoint.safetensors    the latest weights, optimiser state and counters
 metrics.jsonl             losses and validations; curves.svg plots them
 data/                     the encoded corpus, until the run ends
+
+Users keep files of their own here too. A run replaces or removes only those that its record lists.
 """
 
+import hashlib
 import json
 import os
+import re
+import secrets
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +23,32 @@ from filelock import FileLock, Timeout
 
 from cubemt.checkpoints import native
 from cubemt.checkpoints.folder import read_json
-from cubemt.errors import InputError
+from cubemt.errors import InputError, ModelError
+from cubemt.training.corpus import BLOCKS, DEVELOPMENT, TOKENS
 
-_LOCK = ".lock"
+DATA = "data"
+DATA_FILES = tuple(f"{DATA}/{name}" for name in (TOKENS, BLOCKS, DEVELOPMENT))
+_RECORD, _LOCK, _STAGING = "run.json", ".lock", "prepared"
+_CHECKPOINT, _METRICS, _CURVES = "checkpoint.safetensors", "metrics.jsonl", "curves.svg"
+_OUTPUTS = (_CHECKPOINT, _METRICS, _CURVES, native.WEIGHTS, native.SHORTLIST)
+_MODEL_FILES = (native.DESCRIPTION, native.VOCABULARY)
+_TEMPORARY = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial")  # as `replacing` names them
+
+
+def _digest(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_temporary(path: Path) -> bool:
+    match = _TEMPORARY.fullmatch(path.name)
+    return match is not None and match[1] in (_RECORD, _STAGING, *_OUTPUTS)
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(f"{path} is in the way of a file of the run; move it, or choose another -o")
 
 
 def _differences(
@@ -37,9 +65,12 @@ def _differences(
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.record_file, self.data = path / "run.json", path / "data"
-        self.checkpoint, self.metrics = path / "checkpoint.safetensors", path / "metrics.jsonl"
-        self.curves, self.weights = path / "curves.svg", path / native.WEIGHTS
+        self.record_file = path / _RECORD
+        self.data = path / DATA
+        self.checkpoint = path / _CHECKPOINT
+        self.metrics = path / _METRICS
+        self.curves = path / _CURVES
+        self.weights = path / native.WEIGHTS
 
     def record(self) -> dict[str, Any]:
         record = read_json(self.record_file)
@@ -49,43 +80,128 @@ class RunFolder:
     def add_to_record(self, **facts: Any) -> None:
         native.write_json(self.record_file, self.record() | facts)
 
+    def is_run(self) -> bool:
+        try:
+            record = read_json(self.record_file, optional=True)
+        except ModelError:
+            return False
+        return "format" in record and isinstance(record.get("command"), dict)
+
+    def _is_unused(self) -> bool:
+        return self.path.is_dir() and all(
+            _is_temporary(path) or (path.name == _LOCK and not path.lstat().st_size)
+            for path in self.path.iterdir()
+        )
+
     @contextmanager
-    def claimed(self, command: Mapping[str, Any]) -> Iterator[None]:
-        """Hold the folder for a command, unless it has anything of another's to lose."""
-        if self.path.exists() and not self.record_file.exists():
-            leftovers = {_LOCK, *(path.name for path in self.path.glob(".run.json.*.partial"))}
-            if not self.path.is_dir() or {path.name for path in self.path.iterdir()} - leftovers:
-                raise InputError(f"{self.path} exists and is not a training run; choose another -o")
+    def claimed(self, command: Mapping[str, Any], inputs: Collection[Path] = ()) -> Iterator[None]:
+        """Hold the folder for a command that reads `inputs`, unless that could lose anything."""
+        if self.path.exists() and not self.is_run() and not self._is_unused():
+            raise InputError(f"{self.path} exists and is not a training run; choose another -o")
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / _LOCK).acquire(blocking=False)
         except Timeout:
             raise InputError(f"another process is training in {self.path}") from None
         with lock:
-            if self.record_file.exists() and "recipe" in (record := self.record()):
+            record = self.record() if self.record_file.exists() else {}
+            if "recipe" in record:
                 if changed := [*_differences(record["command"], command)]:
                     raise InputError(
                         f"{self.path} holds a run with different {', '.join(changed)}; "
                         f"choose another -o, with --init {self.path} to continue from it"
                     )
             else:  # new, or stopped before it had begun to train
+                if record:
+                    self._remove(self._written())
+                self._check_free([*_MODEL_FILES, native.PRETRAINED], {})
                 native.write_json(self.record_file, {"format": native.FORMAT, "command": command})
-                self.remove_data()
-                shutil.rmtree(self.path / native.PRETRAINED, ignore_errors=True)
-                (self.path / native.VOCABULARY).unlink(missing_ok=True)
-            for partial in self.path.glob(".*.partial"):
-                partial.unlink()
+            if "result" not in self.record():
+                self._check_free([*DATA_FILES, *_OUTPUTS], self._written())
+                self._check_not_written(inputs)
+            self._remove_temporaries()
             yield
 
-    def finish(self, result: Mapping[str, Any]) -> None:
-        self.add_to_record(result=result)
-        self.remove_data()
+    def _written(self) -> dict[str, str | None]:
+        """The run's own files. Those that never change have a digest."""
+        record = self.record()
+        if "recipe" in record and "files" not in record:  # from before runs listed them
+            data = () if "result" in record else DATA_FILES
+            return dict.fromkeys([*_MODEL_FILES, *_OUTPUTS, *data])
+        return record.get("files", {})
 
-    def remove_data(self) -> None:
-        shutil.rmtree(self.data, ignore_errors=True)
+    def _check_free(self, names: Iterable[str], written: Collection[str]) -> None:
+        for name in names:
+            path = self.path / name
+            if name not in written and os.path.lexists(path):
+                raise _in_the_way(path)
+            if os.path.lexists(path.parent) and not path.parent.is_dir():
+                raise _in_the_way(path.parent)
+
+    def _check_not_written(self, inputs: Iterable[Path]) -> None:
+        written = {(self.path / name).resolve() for name in self._written()}
+        for path in inputs:
+            if path.resolve() in written:
+                raise _in_the_way(path)
+
+    def _remove_temporaries(self) -> None:
+        for path in filter(_is_temporary, self.path.iterdir()):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+    def _remove(self, files: Mapping[str, str | None]) -> None:
+        """Remove those that are still as they were written, and the folders that this empties."""
+        for name, digest in files.items():
+            path = self.path / name
+            if digest and _digest(path) == digest:
+                path.unlink()
+                with suppress(OSError):
+                    path.parent.rmdir()
+
+    def own(self, path: Path) -> Path:
+        """List a file that is about to be written, unless someone else's has its name."""
+        written = self._written()
+        if path.name not in written:
+            self._check_free([path.name], written)
+            self.add_to_record(files=written | {path.name: None})
+        return path
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Yield a new folder to prepare files in, so that a failure leaves none behind."""
+        stage = self.path / f".{_STAGING}.{secrets.token_hex(4)}.partial"
+        stage.mkdir()
+        try:
+            yield stage
+        finally:
+            shutil.rmtree(stage)
+
+    def adopt(self, stage: Path) -> None:
+        """Move the staged files into the run."""
+        staged = {
+            path.relative_to(stage).as_posix(): _digest(path)
+            for path in sorted(stage.rglob("*"))
+            if path.is_file()
+        }
+        written = self._written()
+        self._check_free(staged, written)
+        self.add_to_record(files=written | staged)
+        for name in staged:
+            path = self.path / name
+            path.parent.mkdir(exist_ok=True)
+            shutil.move(stage / name, path)
+            with path.open("rb+") as file:  # the record must not outlive it in a power cut
+                os.fsync(file.fileno())
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        written = self._written()
+        self._remove({name: written.pop(name) for name in DATA_FILES})
+        self.add_to_record(files=written, result=result)
 
     def log(self, **facts: Any) -> None:
-        with self.metrics.open("a", encoding="utf-8") as file:
+        with self.own(self.metrics).open("a", encoding="utf-8") as file:
             file.write(json.dumps(facts) + "\n")
 
     def log_size(self) -> int:

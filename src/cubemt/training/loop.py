@@ -111,7 +111,8 @@ class Loop:
             self.counters.log_size = self.folder.log_size()
             averages = {_AVERAGE + name: weight for name, weight in self.average.items()}
             facts = {"counters": asdict(self.counters)}
-            native.write_tensors(self.folder.checkpoint, self.learner.state() | averages, facts)
+            path = self.folder.own(self.folder.checkpoint)
+            native.write_tensors(path, self.learner.state() | averages, facts)
 
         self._check_weights()
         self.cluster.on_leader(write)
@@ -186,9 +187,9 @@ class Loop:
             best = counters.best
             if best is None or rank(facts) > rank(best):
                 best = {"step": counters.step, **facts}
-                native.write_tensors(self.folder.weights, weights, best)
+                native.write_tensors(self.folder.own(self.folder.weights), weights, best)
             self._log(**facts)
-            plot_curves(self.folder.read_log(), self.folder.curves)
+            plot_curves(self.folder.read_log(), self.folder.own(self.folder.curves))
             return quality, best, time.monotonic() - began
 
         self._check_weights()

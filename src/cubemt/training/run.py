@@ -21,13 +21,13 @@ from cubemt.errors import InputError, TrainingInterrupted
 from cubemt.models import Seq2Seq, build_model
 from cubemt.models.base import initialise
 from cubemt.training.cluster import Cluster
-from cubemt.training.corpus import Corpus
+from cubemt.training.corpus import DEVELOPMENT, Corpus
 from cubemt.training.folder import RunFolder
 from cubemt.training.learner import Learner
 from cubemt.training.loop import Loop
 from cubemt.training.objective import Objective
 from cubemt.training.pairs import Parallel
-from cubemt.training.preparation import DEVELOPMENT, prepare
+from cubemt.training.preparation import prepare
 from cubemt.training.recipe import Recipe, load_recipe
 from cubemt.training.report import Report
 from cubemt.training.shortlisting import store_shortlist
@@ -164,6 +164,8 @@ def train(
         if dev_source_file
         else None
     )
+    given = (source_file, target_file, dev_source_file, dev_target_file)
+    inputs = [path for files in given for path in _paths(files)]
     folder = RunFolder(Path(output))
     with ExitStack() as stack:
         cluster = Cluster(device)
@@ -183,7 +185,7 @@ def train(
                 and (str(Path(init).resolve()) if Path(init).exists() else os.fspath(init)),
                 "recipe": recipe.model_dump(exclude_defaults=True),
             }
-            stack.enter_context(folder.claimed(command))
+            stack.enter_context(folder.claimed(command, inputs))
             if "recipe" not in folder.record():
                 origin = open_checkpoint(init) if init else None
                 prepare(folder, recipe, corpus, development, origin, cluster.device, report.say)

@@ -125,7 +125,7 @@ def _knows_only_its_corpus(folder: RunFolder) -> bool:
     earlier = RunFolder(Path(command["init"]))
     return (
         (earlier.path / native.DESCRIPTION).exists()
-        and earlier.record_file.exists()
+        and earlier.is_run()
         and earlier.record()["command"]["training data"] == command["training data"]
         and earlier.path != folder.path.resolve()
         and _knows_only_its_corpus(earlier)
@@ -136,11 +136,14 @@ def store_shortlist(
     folder: RunFolder, corpus: Corpus, development: Sequence[Example], threads: int
 ) -> dict[str, float] | None:
     """Give a run's kept model a shortlist, if it can use one. Return what was measured."""
-    (folder.path / native.SHORTLIST).unlink(missing_ok=True)
+    path = folder.path / native.SHORTLIST
+    if path.exists():
+        folder.own(path).unlink()
     checkpoint = native.read_native(folder.path)
     if not (checkpoint.self_normalised and _knows_only_its_corpus(folder)):
         return None
     runtime = Runtime.load(checkpoint, "int8", "cpu", threads)
     if fitted := fit_shortlist(runtime, corpus.sample(_SAMPLE_TOKENS), development):
+        folder.own(path)
         native.write_shortlist(folder.path, *fitted)
     return fitted[1] if fitted else None
