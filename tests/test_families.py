@@ -197,6 +197,7 @@ def test_bad_tensors_are_refused(tiny, tmp_path, change, message):
     ("family", "asked", "chosen"),
     [
         ("marian-tags", "fr", "fra"),
+        ("marian-tags", "zh", "cmn_Hans"),
         ("marian-tags", "zh-TW", "cmn_Hant"),
         ("marian-tags", ">>cmn_hans<<", "cmn_Hans"),
         ("marian", None, "de"),
@@ -213,7 +214,6 @@ def test_a_language_finds_its_tag(tiny, family, asked, chosen):
 @pytest.mark.parametrize(
     ("family", "asked", "message"),
     [
-        ("marian-tags", "zh", "several .*: cmn_Hans, cmn_Hant$"),
         ("marian-tags", None, "--to"),
         ("marian", "fr", "no target language 'fr'"),
         ("t5", "klingon", "no target language"),
