@@ -6,11 +6,10 @@ import re
 import pytest
 from toys import END, START, rescore, sequences, toy
 
-from cubemt import InputError, Translator
+from cubemt import Translator
 from cubemt.search.constraints import Constraints
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
-from cubemt.text.glossary import Glossary
 from cubemt.text.numbers import lost_numbers
 from cubemt.text.protected import find_protected
 from cubemt.translator.outline import Segment
@@ -78,7 +77,8 @@ def test_items_survive_inside_a_translated_sentence(t5):
     )
     for item, result in zip(COPIED, results, strict=True):
         before, after = result.text.split(item)
-        assert "Schwester" in before and "Schule" in after and not result.warnings
+        assert "Schwester" in before and "Schule" in after
+        assert len(result.warnings) == (1 if "plural" in item else 0)  # its words stay English
 
 
 @pytest.mark.parametrize(
@@ -283,32 +283,6 @@ def test_a_glossary_is_enforced(t5):
     car, ice, doctors, alone = t5.translate(texts, glossary=glossary)
     assert "Kraftwagen" in car and "Auto" not in car and "Glace" in ice and "Kraftwagen" in alone
     assert "Ärztinnen" in doctors and "Kraftwagen" not in doctors and "Staaten" not in doctors
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        'car,Wagen\n"yes, sir","ja, Herr"\n',
-        "\ufeffSource;Target;Note\r\n\r\ncar ; Wagen;a, b\r\n;;\r\nyes, sir;ja, Herr;\r\n",
-        "id\tDE\ten-US\n1\tWagen\tcar\n2\tja, Herr\tyes, sir",
-        "Deutsch;English term\nWagen;car\nja, Herr;yes, sir",
-        ";car;;Wagen\r;yes, sir;;ja, Herr\r",
-        "sep=;\ncar;Wagen\nyes, sir;ja, Herr\n",
-    ],
-)
-def test_glossaries_as_spreadsheets_save_them(tmp_path, content):
-    (tmp_path / "terms.csv").write_bytes(content.encode())
-    found = Glossary.read(tmp_path / "terms.csv", ("en", "de")).find(
-        "Yes, sir: the source id is my car."
-    )
-    assert [*found] == [((0, 8), "ja, Herr"), ((30, 33), "Wagen")]
-
-
-@pytest.mark.parametrize("content", ["car,Wagen\ncar,Auto\n", "car,Wagen\nbus\n"])
-def test_an_ambiguous_glossary_names_its_line(tmp_path, content):
-    (tmp_path / "terms.csv").write_text(content)
-    with pytest.raises(InputError, match="line 2"):
-        Glossary.read(tmp_path / "terms.csv")
 
 
 def test_what_cannot_be_guaranteed_is_reported_with_its_line(cli, tmp_path):

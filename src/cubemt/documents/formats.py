@@ -1,21 +1,20 @@
 """Which reader serves which file, and translating a whole document."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from cubemt.documents.units import Document, Source
+from cubemt.documents.filling import fill, segments_of
+from cubemt.documents.units import LARGEST_DOCUMENT, Source
 from cubemt.errors import InputError
 from cubemt.text.files import writing
 
 if TYPE_CHECKING:
-    from cubemt.translator.results import Translation
     from cubemt.translator.translator import Options, Translator
 
-LARGEST_DOCUMENT = 100 * 2**20  # bytes
 # Each reader's module and name. They load on use, since their parsers are an extra.
 _DOCUMENTS = {
     "html": "html.read_html",
@@ -59,19 +58,6 @@ class DocumentReport:
     warnings: list[tuple[int, str]]  # each with its line
 
 
-def fill(document: Document, translations: "Sequence[Translation]") -> list[tuple[int, str]]:
-    """Write each unit's translation into the document, and return the warnings by line."""
-    warnings = []
-    for unit, translation in zip(document.units, translations, strict=True):
-        warnings += [(unit.line, warning) for warning in translation.warnings]
-        if (parts := unit.read(translation.text)) is None:
-            warnings.append(
-                (unit.line, "the markup could not be carried over, so the source was kept")
-            )
-        unit.write(parts or unit.read(unit.text) or [])
-    return warnings
-
-
 def translate_document(
     translator: "Translator",
     path: str | os.PathLike[str],
@@ -79,6 +65,7 @@ def translate_document(
     *,
     format: str | None = None,
     encoding: str = "utf-8",
+    review_mark: bool = True,
     **options: "Unpack[Options]",
 ) -> DocumentReport:
     """Translate an SRT, PO, XLIFF, HTML or Markdown file to `output` or, for None, to stdout.
@@ -91,9 +78,7 @@ def translate_document(
     frame = translator.frame(options.get("source"), options.get("target"))
     read = _reader(_DOCUMENTS, format or format_of(path), path)
     with writing(None if output is None else Path(output)) as out:
-        document = read(Source(path, (frame.source, frame.target), encoding))
-        warnings = fill(
-            document, [*translator.stream([unit.text for unit in document.units], **options)]
-        )
+        document = read(Source(path, frame.languages, encoding, review_mark))
+        warnings = fill(document, translator.stream(segments_of(document), **options))
         out.buffer.write(document.render())
     return DocumentReport(len(document.units), document.kept, warnings)

@@ -9,18 +9,11 @@ import polib
 from babel.core import UnknownLocaleError
 from babel.messages.plurals import get_plural
 
-from cubemt.documents.units import (
-    Document,
-    Parts,
-    Source,
-    Unit,
-    already_translated,
-    as_text,
-    check_language,
-    with_codes,
-)
+from cubemt.documents.units import Document, Source, Unit, already_translated, check_language
 from cubemt.errors import InputError
+from cubemt.text.codes import Parts, as_text
 from cubemt.text.languages import short_code
+from cubemt.text.protected import with_codes
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*(\d{1,2})\s*;\s*plural\s*=([^;]+)")
 _STRING = r'"(?:[^"\\]|\\.)*"\s*'

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
-from cubemt.documents.units import Code, Document, Parts, Source, Unit, as_text, partners
+from cubemt.documents.units import Document, Source, Unit
+from cubemt.text.codes import Code, Parts, as_text, partners
 from cubemt.text.edits import Edit, Edited
 
 
@@ -69,12 +70,12 @@ class _Scanner(HTMLParser):
             or given.get("translate") == "no"
             or "notranslate" in given.get("class", "").split()
         )
-        verbatim = self._note("atom" if tag in _VOID else "open", tag, own and tag != "html")
+        verbatim = self._note("name" if tag in _VOID else "open", tag, own and tag != "html")
         if tag not in _VOID:
             self._open.append((tag, verbatim))
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._note("atom", tag)
+        self._note("name", tag)
 
     def handle_endtag(self, tag: str) -> None:
         if tag in (name for name, _ in self._open[-256:]):
@@ -89,7 +90,7 @@ class _Scanner(HTMLParser):
         self._note("text")
 
     def handle_comment(self, data: str) -> None:
-        self._note("atom", "!")
+        self._note("name", "!")
 
     def handle_decl(self, decl: str) -> None:
         self._note("other")
@@ -120,7 +121,7 @@ def html_units(
         needed = [
             index
             for index, (_, _, part) in enumerate(run)
-            if (part.strip() if isinstance(part, str) else index in matched or part.kind == "atom")
+            if (part.strip() if isinstance(part, str) else index in matched or part.kind == "name")
         ]
         inner = run[needed[0] : needed[-1] + 1] if needed else []
         if any(isinstance(part, str) and part.strip() for _, _, part in inner):
@@ -140,7 +141,7 @@ def html_units(
             def write(translated: Parts) -> None:
                 edits.append((offset + start, offset + end, as_text(translated, escape)))
 
-            units.append(Unit(first_line - 1 + inner[0][0].line, parts, write, unmatched="break"))
+            units.append(Unit(first_line - 1 + inner[0][0].line, parts, write))
         run.clear()
 
     depth = 0  # inside an inline element that is not to be translated
@@ -148,12 +149,12 @@ def html_units(
         raw = source[event.start : end]
         if depth and event.verbatim:
             first, _, code = run[-1]
-            run[-1] = (first, end, Code("atom", code.content + raw))  # type: ignore[union-attr]
+            run[-1] = (first, end, Code("name", code.content + raw))  # type: ignore[union-attr]
             depth += (event.name == first.name) * {"open": 1, "close": -1}.get(event.kind, 0)
             continue
         depth = 0
         if event.verbatim and event.kind == "open" and event.name in _INLINE:
-            run.append((event, end, Code("atom", raw)))
+            run.append((event, end, Code("name", raw)))
             depth = 1
         elif event.verbatim:
             finish()
@@ -166,7 +167,7 @@ def html_units(
                 (
                     event,
                     end,
-                    Code("atom" if event.kind == "atom" else event.kind, raw, event.name),
+                    Code("name" if event.kind == "name" else event.kind, raw, event.name),
                 )
             )
         else:

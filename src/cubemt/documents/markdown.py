@@ -10,9 +10,11 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from cubemt.documents.html import html_units
-from cubemt.documents.units import Code, Document, Parts, Source, Unit, as_text, with_codes
+from cubemt.documents.units import Document, Source, Unit
 from cubemt.errors import InputError
+from cubemt.text.codes import Code, Parts, as_text
 from cubemt.text.edits import Edit, Edited
+from cubemt.text.protected import with_codes
 
 _FRONT_MATTER = re.compile(
     r"\ufeff?(?:(---|\+\+\+)[ \t]*\r?\n(?=\S).*?^(?:\1|\.\.\.)[ \t]*\r?$)?",
@@ -68,7 +70,7 @@ def _text_parts(text: str, first: bool) -> Iterator[str | Code]:
     for match in _EXTENSION.finditer(text):
         if first or not match[1]:
             yield from with_codes(text[end : match.start()])
-            yield Code("break" if match[1] else "atom", match[0])
+            yield Code("break" if match[1] else "name", match[0])
             end = match.end()
     yield from with_codes(text[end:])
 
@@ -77,7 +79,7 @@ def _parts(tokens: list[Token], line_break: str) -> Parts:
     parts: Parts = []
     remaining = iter(tokens)
     for token in remaining:
-        kind: Any = {1: "open", -1: "close", 0: "atom"}[token.nesting]
+        kind: Any = {1: "open", -1: "close", 0: "name"}[token.nesting]
         if token.type == "text":
             parts += _text_parts(token.content, first=not parts)
         elif token.type == "text_special":
@@ -90,7 +92,7 @@ def _parts(tokens: list[Token], line_break: str) -> Parts:
             parts.append(soft if token.type == "softbreak" else Code("break", line_break))
         elif token.markup == "autolink":
             parts.append(
-                Code("atom", next(end for end in remaining if end.nesting < 0).meta["source"])
+                Code("name", next(end for end in remaining if end.nesting < 0).meta["source"])
             )
         elif token.type.startswith("link"):
             parts.append(Code(kind, token.meta.get("source", "["), "link"))
@@ -101,12 +103,12 @@ def _parts(tokens: list[Token], line_break: str) -> Parts:
                     raw += inner.meta.get("source") or inner.markup or inner.content
                     if inner.content.lower().startswith(f"</{tag}"):
                         break
-                parts.append(Code("atom", raw))
+                parts.append(Code("name", raw))
             else:
                 paired: Any = "close" if raw[1] == "/" else "open"
                 parts.append(
                     Code(
-                        "break" if tag == "br" else "atom" if tag == "img" else paired,
+                        "break" if tag == "br" else "name" if tag == "img" else paired,
                         raw,
                         f"<{tag}",
                     )

@@ -5,8 +5,10 @@ from functools import partial
 
 import srt
 
-from cubemt.documents.units import Code, Document, Parts, Source, Unit, as_text, with_codes
+from cubemt.documents.units import Document, Source, Unit
 from cubemt.errors import InputError
+from cubemt.text.codes import Code, Parts, as_text
+from cubemt.text.protected import with_codes
 
 _NEW_SPEAKER = re.compile(r"(?:<[^<>]+>|\{[^{}]+\})*\s*(?:[-–—♪]|[A-Z][A-Z ]+:)")
 _MARKUP = re.compile(r"<(?=[A-Za-z/])|\{|-->")

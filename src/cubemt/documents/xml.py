@@ -9,16 +9,9 @@ from typing import Any
 
 from lxml import etree
 
-from cubemt.documents.units import (
-    Code,
-    Document,
-    Parts,
-    Source,
-    Unit,
-    already_translated,
-    check_language,
-)
+from cubemt.documents.units import Document, Source, Unit, already_translated, check_language
 from cubemt.errors import InputError
+from cubemt.text.codes import Code, Parts
 from cubemt.text.languages import best_language, short_code
 
 Element = Any
@@ -65,7 +58,7 @@ def _parts(element: Element) -> Parts:
             )
             parts.append(Code("open" if name in _OPENING else "close", child, f"#{pair}"))
         else:
-            parts.append(Code("atom", child))
+            parts.append(Code("name", child))
         parts.append(child.tail or "")
     return parts
 

@@ -6,7 +6,7 @@ import json
 import logging
 import re
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -16,12 +16,13 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
 
-from cubemt.documents.formats import fill
+from cubemt.documents.filling import fill, segments_of
 from cubemt.documents.html import read_fragment
 from cubemt.errors import InputError
 from cubemt.server.catalogue import Catalogue
 from cubemt.server.requests import count_field, read_fields, text_field, texts_field
 from cubemt.text.glossary import Glossary
+from cubemt.translator.outline import Segment
 from cubemt.translator.results import Translation
 
 Result = TypeVar("Result")
@@ -118,13 +119,14 @@ class Service:
         return [{"confidence": round(100 * share, 1), "language": code} for code, share in likely]
 
     async def _translations(
-        self, texts: list[str], source: str, target: str, **options: Any
+        self, texts: Sequence[str | Segment], source: str, target: str, **options: Any
     ) -> list[Translation]:
+        plain = [text if isinstance(text, str) else text.text for text in texts]
         if source == target:
-            return [Translation(text) for text in texts]
+            return [Translation(text) for text in plain]
         translator, by, to = self.catalogue.route(source, target)
         options |= {"source": by, "target": to, "glossary": self.glossary}
-        if sum(map(len, texts)) + len(texts) <= _QUICK:
+        if sum(map(len, plain)) + len(plain) <= _QUICK:
             return await asyncio.wrap_future(translator.submit(texts, **options))
         submitting = asyncio.ensure_future(asyncio.to_thread(translator.submit, texts, **options))
         try:
@@ -138,7 +140,7 @@ class Service:
         documents = await asyncio.to_thread(lambda: [*map(read_fragment, texts)])
         units = iter(
             await self._translations(
-                [unit.text for page in documents for unit in page.units], source, target
+                [segment for page in documents for segment in segments_of(page)], source, target
             )
         )
         results = []

@@ -7,11 +7,37 @@ from pathlib import Path
 import regex
 
 from cubemt.errors import InputError
-from cubemt.text.protected import SPACED_LETTER
+from cubemt.text.scripts import SPACED_LETTER
 from cubemt.text.terms import read_terms
 from cubemt.text.vocabulary import Span
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+|\S", regex.V1)
+_WORD_END = regex.compile(rf"{SPACED_LETTER}*+", regex.V1)
+_WORD_START = regex.compile(rf"(?r){SPACED_LETTER}*", regex.V1)
+_LONGEST_PREFIX = 3  # letters, in scripts without case, which join articles to their nouns
+
+
+def _longest_ending(term: str) -> int:
+    size = len(term.split()[-1])
+    return 2 if size <= 3 else max(3, size // 2)
+
+
+def count_uses(term: str, text: str) -> int:
+    """Count a term in a translation, which may give it a first capital or an ending, but may not
+    make another word of it."""
+    uses = 0
+    for spelling in {term, term[0].upper() + term[1:]}:
+        for match in regex.finditer(regex.escape(spelling), text):
+            prefix = _WORD_START.match(text, 0, match.start())[0] if _is_spaced(term[0]) else ""
+            ending = _WORD_END.match(text, match.end())[0] if _is_spaced(term[-1]) else ""
+            caseless = term.upper() == term.lower()
+            fits = not prefix or (caseless and len(prefix) <= _LONGEST_PREFIX)
+            uses += int(fits and len(ending) <= _longest_ending(term))
+    return uses
+
+
+def _is_spaced(character: str) -> bool:
+    return bool(_WORD_END.fullmatch(character))
 
 
 def _key(text: str) -> tuple[str, ...]:
@@ -23,6 +49,7 @@ class Glossary:
     matches only in capitals, so that "US" leaves "us" alone."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
+        self.terms = dict(terms)
         self._terms: dict[tuple[str, ...], dict[str, str]] = {}
         for term, translation in terms.items():
             if not (term.strip() and translation.strip()):

@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 import regex
 
+from cubemt.text.edits import Edit
+from cubemt.text.languages import Languages
 from cubemt.text.vocabulary import Span
 
 _GROUPED = r"\d{1,3}(?:[ '’\u00a0\u2009\u202f]\d{3}(?!\d))++(?:[.,]\d++)?"
@@ -112,3 +114,25 @@ def invented_numbers(source: str, output: str) -> list[str]:
     if not _NUMBER.search(source) or _CONVERTIBLE.search(f"{source} {output}"):
         return []
     return [number.text for number in lost_numbers(output, source) if not number.negative]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    mends: list[Edit] = field(default_factory=list)  # to the output, which make a number right
+    lost: list[str] = field(default_factory=list)  # of the source's numbers, once mended
+    invented: list[str] = field(default_factory=list)
+
+
+def compare_numbers(source: str, output: str, languages: Languages) -> Comparison:
+    lost = [number.text for number in lost_numbers(source, output)]
+    return Comparison([], lost, invented_numbers(source, output))
+
+
+def number_spellings(source: str, languages: Languages) -> list[list[str]]:
+    """For each number that a retry must write, the ways in which it may."""
+    return [number.spellings for number in find_numbers(source)]
+
+
+def clearer_numbers(source: str, languages: Languages) -> list[Edit]:
+    """Edits to a source whose numbers went wrong, for the retry to show the model."""
+    return []

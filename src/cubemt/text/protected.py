@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
 import regex
 
+from cubemt.text.codes import Code, Kind, Parts, settled
+from cubemt.text.scripts import UNSPACED, WIDE_PUNCTUATION
 from cubemt.text.vocabulary import Span
 
-# Scripts written without spaces, whose characters do not extend a neighbouring word.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-SPACED_LETTER = rf"[\w--[{UNSPACED}]]"  # of a word that ends at a space; needs regex.V1
-_CJK_MARKS = r"\u3000-\u303f\uff00-\uff65"
-_ADDRESS_PART = rf"""[^\s<>"“”«»()\[\]{_CJK_MARKS}]"""
+_ADDRESS_PART = rf"""[^\s<>"“”«»()\[\]{WIDE_PUNCTUATION}]"""
 _ADDRESS = rf"(?:{_ADDRESS_PART}|\({_ADDRESS_PART}*+\)|\[{_ADDRESS_PART}*+\])+(?<![.,;:!?'’*])"
 _NAME = rf"[[\w.~$%@+{{}}-]--[{UNSPACED}]]"  # a character of a file's name
 _START = r"(?<![A-Za-z0-9_])"
+_INVISIBLE = r"[\p{Cf}&&\p{Default_Ignorable_Code_Point}--[\u00ad\u200c\u200d]]"
 
 _TAG = r"""<(?P<closing>/)?(?P<name>[A-Za-z0-9][\w:.-]{0,40}+)
     (?:\s++[\w:@.-]++(?:\s*+=\s*+(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^\s"'<>]++))?+)*+\s*+(?P<empty>/)?>"""
@@ -37,7 +35,7 @@ _VERBATIM = [
     r"[$%#]?\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]{0,200}+\}){0,300}+\}){0,600}+\}",
     r"%[A-Z_][A-Z0-9_]++%",
     r"(?<![0-9])%L?\d{1,2}\b(?![$.]\w)",
-    r"(?<![0-9])%(?:\d++\$|\(\w++\))?[-+0#]?\d*+(?:\.\d++)?(?:ll?|hh?|z)?[A-Za-z@]",
+    r"(?<![0-9])%(?:\d++\$|\(\w++\))?[-+0#]?[\d*]*+(?:\.[\d*]++)?(?:(?:ll?|hh?|[zjtL])(?=[diouxXfegsc]))?[A-Za-z@]",
     r"%%",
     r"\$(?:[A-Za-z_][A-Za-z0-9_]*+|\([\w.]++\))",
     r"&(?:[A-Za-z][A-Za-z0-9]{1,30}|\#\d{1,7}|\#[xX][0-9A-Fa-f]{1,6});",
@@ -46,9 +44,9 @@ _VERBATIM = [
     r"(?<![\w.])(?:__[a-z]++__(?:\.\w++)?|[A-Za-z]\w*+(?:(?:\.|::)\w++)*+\(\))",
     r"(?<![\w-])--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+(?:=[\w./-]*\w)?",
     r"(?<![A-Za-z0-9+/])(?=[A-Za-z+/]*+[0-9])[A-Za-z0-9+/]{32,}+=*+",  # hashes and keys
-    # Emoji, and invisible marks other than those that shape words.
+    # Emoji, and invisible marks other than those that shape or divide a word.
     r"(?=\p{Extended_Pictographic}|\p{Regional_Indicator}|[0-9#*]\ufe0f?\u20e3)\X",
-    r"[\p{Cf}--[\u00ad\u200c\u200d]]",
+    rf"(?P<invisible>(?<!{_INVISIBLE})(?:(?<!\w){_INVISIBLE}++|{_INVISIBLE}++(?!\w)))",
 ]
 _PROTECTED = regex.compile("|".join(_VERBATIM), regex.VERBOSE | regex.V1)
 
@@ -72,44 +70,64 @@ _IDENTIFIER = regex.compile(
     regex.VERBOSE,
 )
 # Placeholders that a program fills by their order.
-POSITIONAL = regex.compile(r"%[-+0#]?\d*+(?:\.\d++)?[A-Za-z@]|(?<!\{)\{(?:[:!][^{}]*)?\}")
+_POSITIONAL = regex.compile(r"%[-+0#']?[\d*]*+(?:\.[\d*]++)?[A-Za-z@]++|\{(?:[:!][^{}]*)?\}")
+# Placeholders for a number: by their conversion, or by the names that programmers give one.
+_NUMERIC = regex.compile(
+    r"""%(?:\d+\$|\(\w+\))?[-+0\#']?[\d*]*(?:\.[\d*]+)?(?:ll?|hh?|[zjtL])?[diufg] | %L?n
+      | \{\w*(?::[^{}]*[dfn,]|,\s*number[^{}]*)\}
+      | (?:%\(|[$%]?\{+\s*\$?)
+        (?:n|num|(?:\w*_)?(?:count|total)|[a-z]+Count|(?:n|num)_\w+)(?:\)s|\s*\}+)""",
+    regex.VERBOSE,
+)
 _BLOCKS = (
     "article blockquote br dd div dl dt h1 h2 h3 h4 h5 h6 hr li ol p section table td th tr ul"
 )
 _BLOCK_NAMES = frozenset(_BLOCKS.split())
 
 
-@dataclass(frozen=True)
-class Item:
-    """Something to keep exactly. An atom takes a word's place, and a break ends a sentence."""
+class Item(NamedTuple):
+    """A code, and the characters that it takes in a text."""
 
     start: int
     end: int
-    kind: Literal["atom", "open", "close", "break"] = "atom"
-    name: str = ""  # of a tag
+    code: Code
+
+
+def placeholder(text: str) -> Code:
+    """The code for a placeholder, with the kind and the order that its spelling implies."""
+    kind: Kind = "count" if _NUMERIC.fullmatch(text) else "name"
+    return Code(kind, text, ordered=bool(_POSITIONAL.fullmatch(text)))
+
+
+def _code(match: regex.Match[str]) -> Code:
+    name = (match["name"] or "").lower()
+    if name in _BLOCK_NAMES:
+        return Code("break", match[0])
+    if name and not match["empty"]:
+        return Code("close" if match["closing"] else "open", match[0], name, link=name == "a")
+    return Code("mark", match[0]) if match["invisible"] else placeholder(match[0])
 
 
 def find_protected(text: str) -> list[Item]:
-    """Return the addresses, code, placeholders, emoji and tags, in order. An opening or closing
-    tag always has its partner; a tag without one is an atom."""
-    items: list[Item] = []
-    opened: list[int] = []
-    for match in _PROTECTED.finditer(text) if _MAY_BE_PROTECTED.search(text) else ():
-        name = (match["name"] or "").lower()
-        items.append(
-            Item(match.start(), match.end(), "break" if name in _BLOCK_NAMES else "atom", name)
-        )
-        if not name or name in _BLOCK_NAMES or match["empty"]:
-            continue
-        if not match["closing"]:
-            opened.append(len(items) - 1)
-        elif partners := [index for index in opened[-32:] if items[index].name == name]:
-            first = items[partners[-1]]
-            items[partners[-1]] = Item(first.start, first.end, "open", name)
-            items[-1] = Item(match.start(), match.end(), "close", name)
-            while opened.pop() != partners[-1]:
-                pass
-    return items
+    """Return the addresses, code, placeholders, emoji and tags, in order. A tag without its
+    partner, such as <file>, is a name."""
+    if not _MAY_BE_PROTECTED.search(text):
+        return []
+    matches = [*_PROTECTED.finditer(text)]
+    codes = settled([*map(_code, matches)], unpaired="name")
+    return [Item(m.start(), m.end(), code) for m, code in zip(matches, codes, strict=True)]
+
+
+def with_codes(text: str) -> Parts:
+    """Make codes of the tags, placeholders and addresses that a text already holds, so that its
+    format does not escape them."""
+    parts: Parts = []
+    end = 0
+    for item in find_protected(text):
+        if text[item.start].isascii():  # emoji are text in every format
+            parts += (text[end : item.start], item.code)
+            end = item.end
+    return [*parts, text[end:]]
 
 
 def find_identifiers(text: str) -> Iterator[Span]:

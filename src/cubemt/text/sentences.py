@@ -7,26 +7,31 @@ from itertools import pairwise
 import regex
 import sentencex
 
+from cubemt.text.scripts import TERMINAL
 from cubemt.text.vocabulary import Span
 
 # What no model writes back: line breaks, tabs, other control characters and columns of spaces.
 _SEPARATOR = regex.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+| {3,}|\Z")
-_LIST_MARKERS = regex.compile(
+LIST_MARKERS = regex.compile(
     r"(?:\s*+(?:(?:[-–—*+>#]++|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]"
     r"|\d++(?:\.\d++)++\.|\[[ xX]\])\s|[•·‣◦▪●■□]))*+"
 )
 _ENCLOSING = regex.compile(r"[\"“”„«»()]")
-_MAY_END_INSIDE = regex.compile(r"[\p{Sentence_Terminal}…;].")
+_MAY_END_INSIDE = regex.compile(rf"[{TERMINAL};].")
+# Other scripts' full stops, which mark no abbreviation and need no space after them.
+_SURE_END = regex.compile(rf"[[{TERMINAL}]--[\x00-\x7f…․．]]++|(?<!\d)．", regex.V1)
+_CLOSING = regex.compile(r"(?:[\p{Pe}”»’]|\s[\p{Pe}\p{Pf}](?!\w))*+")
+_NUMBERED = regex.compile(r"\d{1,3}[.)]\s")
 _INITIALS = regex.compile(r"(?r)(?:\b\p{L}\.){2}\s*\Z|\b\p{Lu}\.\s*\Z")
 _LETTER = regex.compile(r"\w")
 # Places to cut a run-on, best first. A cut falls at the end of a match.
 _CLAUSE_ENDS = [
     regex.compile(pattern)
     for pattern in (
-        r"[.!?…]+[\"'”’»)]*\s+(?=\P{Ll})|[。！？]",
-        r"[;:]\s+|[；：]|\s[-–—]+\s+",
-        r",\s+|[，、،]",
-        r"\s+",
+        rf"[{TERMINAL}]+[\"'”’»)]*\s+(?=\P{{Ll}})|[。！？]",
+        r"[;:؛]\s+|[；：]|\s[-–—]+\s+",
+        r"\p{Terminal_Punctuation}\s+|[，、،]",
+        r"\s+|[\u200b\u0f0b]",
     )
 ]
 
@@ -38,29 +43,47 @@ def trimmed(text: str, start: int, end: int) -> Span:
     return start, start + len(part.strip())
 
 
+def _ends(text: str, language: str) -> list[tuple[int, bool]]:
+    """Where sentences may end, and whether their punctuation leaves no doubt."""
+    # sentencex keeps a quotation whole, and models then drop all but its first sentence.
+    bare = _ENCLOSING.sub(" ", text)
+    ends = {
+        trimmed(bare, boundary["start_index"], boundary["end_index"])[1]: False
+        for boundary in sentencex.get_sentence_boundaries(language, bare)[:-1]
+    }
+    if not text.isascii():
+        ends |= {match.end(): True for match in _SURE_END.finditer(text)}
+    return sorted(ends.items())
+
+
+def _goes_on(text: str, end: int, first: str, following: int) -> bool:
+    """Whether a sentence that began with `first` goes on past punctuation at `end`."""
+    if _INITIALS.search(_ENCLOSING.sub(" ", text[max(0, end - 8) : end])):
+        return True
+    if text[following].islower() and not first.islower():  # "Why?" he asked.
+        return True
+    # Any language has abbreviations like "para. 3". Should a new sentence begin with this number
+    # after all, the model cannot drop it unnoticed.
+    before_number = text[end - 1] == "." and text[following].isdecimal()
+    return before_number and not _NUMBERED.match(text, following) and text[end].isspace()
+
+
 def _starts(text: str, language: str) -> Iterator[int]:
     """Yield where sentences begin, after the first."""
     if not _MAY_END_INSIDE.search(text):
         return
-    # sentencex keeps a quotation whole, and models then drop all but its first sentence.
-    bare, first = _ENCLOSING.sub(" ", text), _LETTER.search(text)
-    following = first
-    for boundary in sentencex.get_sentence_boundaries(language, bare)[:-1]:
-        end = trimmed(bare, boundary["start_index"], boundary["end_index"])[1]
+    first = following = _LETTER.search(text)
+    for end, sure in _ends(text, language):
         if not (first and following) or following.start() >= end:  # no word since the last
             continue
         following = _LETTER.search(text, end)
-        if not following or _INITIALS.search(bare[max(0, end - 8) : end]):
+        if not following or (not sure and _goes_on(text, end, first[0], following.start())):
             continue
-        if following[0].islower() and not first[0].islower():  # "Why?" he asked.
-            continue
-        space = text.find(" ", end, following.start())
-        if space >= 0:
+        closed = _CLOSING.match(text, end, following.end()).end()
+        space = text.find(" ", closed, following.start())
+        if space >= 0 or sure:
             first = following
-            yield space
-        elif text[end - 1] > "\u2e80":  # CJK sentences have no space between them
-            first = following
-            yield end + (text[end] in "”»)")
+            yield max(space, closed)
 
 
 def sentences(text: str, language: str) -> Iterator[Span]:
@@ -68,7 +91,7 @@ def sentences(text: str, language: str) -> Iterator[Span]:
     outside them."""
     start = 0
     for separator in _SEPARATOR.finditer(text):
-        start, end = _LIST_MARKERS.match(text, start, separator.start()).end(), separator.start()
+        start, end = LIST_MARKERS.match(text, start, separator.start()).end(), separator.start()
         cuts = [start, *(start + cut for cut in _starts(text[start:end], language)), end]
         for first, last in pairwise(cuts):
             if text[first:last].strip():

@@ -49,12 +49,13 @@ class Vocabulary(ABC):
     def encode(self, text: str) -> list[int]:
         return [*map(self.ids.get, self._pieces(text), repeat(self.unknown))]
 
+    def is_known(self, index: int) -> bool:
+        """Whether a token is neither unknown nor a bare byte."""
+        return index != self.unknown and not _BYTE.fullmatch(self.pieces[index])
+
     def knows(self, text: str) -> bool:
-        """Whether the text has tokens, none of them unknown or a bare byte."""
         ids = self.encode(text)
-        return bool(ids) and not any(
-            index == self.unknown or _BYTE.fullmatch(self.pieces[index]) for index in ids
-        )
+        return bool(ids) and all(map(self.is_known, ids))
 
     def spellings(self, text: str) -> list[tuple[int, ...]]:
         """The text's tokens after a space and after a bracket, where the vocabulary has them."""
@@ -72,7 +73,8 @@ class Vocabulary(ABC):
 
     @cached_property
     def with_digits(self) -> frozenset[int]:
-        return frozenset(index for index in self.pieces if re.search(rb"[0-9]", self.spell(index)))
+        spellings = ((index, self.spell(index).decode(errors="ignore")) for index in self.pieces)
+        return frozenset(index for index, text in spellings if re.search(r"\d", text))
 
     def decode(self, ids: Sequence[int]) -> str:
         """Return the tokens' text, on one line."""

@@ -7,16 +7,19 @@ from dataclasses import dataclass, field
 
 import regex
 
-from cubemt.text.numbers import Number, invented_numbers, lost_numbers
-from cubemt.text.protected import SPACED_LETTER, UNSPACED
-from cubemt.text.vocabulary import Span
+from cubemt.text.edits import Edit
+from cubemt.text.glossary import count_uses
+from cubemt.text.numbers import Comparison
+from cubemt.text.scripts import IDEOGRAPHIC, SPACED_LETTER, UNSPACED
 from cubemt.translator.masking import Masked
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+|[{UNSPACED}]", regex.V1)
-_DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+_DENSE = regex.compile(rf"[{IDEOGRAPHIC}\p{{Hangul}}]")
 _STUTTER = re.compile(r"(\D{1,12}?)\1{4}")
-_STRONG_BREAK = regex.compile(r"\w[:;!?]\W*\s\w|\w[：；！？]\w|\w\s[-–—|]\s\w")
-_ANY_BREAK = regex.compile(r"[:;!?,.|–—-]\W*\s\w|[：；！？，。—]\w")
+_STRONG_BREAK = regex.compile(r"\w\s?[:;!?؛؟]\W*\s\w|\w[：；！？]\w|\w\s[-–—|]\s\w")
+_ANY_BREAK = regex.compile(r"[\p{Terminal_Punctuation}|–—-]\W*\s\w|[：；！？，、。—]\W*\w")
+_STRAY_START = regex.compile(r"(?:[-–—,:;]\s*|\.\s+)+(?=\p{L})")
+EMPTIED = "a link or a tag lost its words"
 _SHARE_WITH_FEWER_CLAUSES = 0.9
 _LONGEST_LOOP = 12  # words
 _SHORTEST_SHARE, _LONGEST_SHARE, _LENGTH_SLACK = 0.55, 2.0, 15
@@ -24,13 +27,12 @@ _SHORTEST_SHARE, _LONGEST_SHARE, _LENGTH_SLACK = 0.55, 2.0, 15
 
 @dataclass
 class Faults:
-    atoms: list[str] = field(
-        default_factory=list
-    )  # whose stand-ins are missing, repeated or out of order
-    numbers: list[Number] = field(default_factory=list)
+    atoms: list[str] = field(default_factory=list)  # missing, repeated or out of order
+    numbers: list[str] = field(default_factory=list)
     invented: list[str] = field(default_factory=list)  # numbers
     names: list[str] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
+    emptied: int = 0  # pairs of codes that lost their words
     unknown: bool = False
     empty: bool = False
     looping: bool = False
@@ -45,7 +47,7 @@ class Faults:
         runs_on = self.looping + self.cut_off + self.too_long
         return (
             20 * self.empty
-            + 3 * missing
+            + 3 * (missing + self.emptied)
             + 2 * (runs_on + self.too_short)
             + self.unknown
             + len(self.invented)
@@ -54,11 +56,12 @@ class Faults:
     def warnings(self) -> list[str]:
         lists = {
             "may be in the wrong place": self.atoms,
-            "is missing or changed": [number.text for number in self.numbers] + self.names,
+            "is missing or changed": self.numbers + self.names,
             "is not in the source": self.invented,
             "from the glossary is missing": self.terms,
         }
         flags = {
+            EMPTIED: self.emptied > 0,
             "the model wrote <unk>, which was left out": self.unknown,
             "the model gave no translation, so the source was kept": self.empty,
             "the translation repeats itself": self.looping,
@@ -100,36 +103,40 @@ def _seems_to_omit(source: str, output: str) -> bool:
     return _size(output) + _LENGTH_SLACK < _SHORTEST_SHARE * _size(source)
 
 
+def stray_marks(source: str, output: str) -> list[Edit]:
+    """Delete the punctuation that a model puts around a bare word or phrase, as in -Attribut."""
+    edits = []
+    if source[:1].isalnum() and (stray := _STRAY_START.match(output)):
+        edits.append((0, stray.end(), ""))
+    if source[-1:].isalnum() and output.endswith("-") and output[-2:-1].isalpha():
+        edits.append((len(output) - 1, len(output), ""))
+    return edits
+
+
+def _misplaced(masked: Masked, output: str) -> list[str]:
+    """The atoms whose stand-ins are missing, repeated or out of order."""
+    written = Counter(stand_in for _, stand_in in masked.find_stand_ins(output))
+    ordered = [atom.stand_in for atom in masked.atoms if atom.ordered and atom.stand_in in written]
+    swapped = ordered != [stand_in for stand_in in written if stand_in in ordered]
+    return [
+        atom.label
+        for atom in masked.atoms
+        if written[atom.stand_in] != 1 or (swapped and atom.ordered)
+    ]
+
+
 def check(
-    masked: Masked,
-    names: Sequence[tuple[Span, str]],
-    terms: Sequence[str],
-    output: str,
+    masked: Masked, output: str, numbers: Comparison, names: Sequence[str], terms: Sequence[str]
 ) -> Faults:
-    """`names` must come through exactly, and so must `terms`, but for a first capital."""
-    written = Counter(match[0] for match in masked.find_stand_ins(output))
+    """`names` must come through exactly, and `terms` but for a first capital or an ending."""
     source, plain = masked.without_stand_ins(masked.text), masked.without_stand_ins(output)
-    ordered = [masked.stand_ins[index] for index in masked.ordered]
-    swapped = (
-        ordered
-        if [name for name in written if name in ordered]
-        != [name for name in ordered if name in written]
-        else []
-    )
-    wanted_names, wanted_terms = Counter(name for _, name in names), Counter(terms)
     return Faults(
-        atoms=[
-            atom.text
-            for atom, name in zip(masked.atoms, masked.stand_ins, strict=True)
-            if written[name] != 1 or name in swapped
-        ],
-        numbers=lost_numbers(source, plain),
-        invented=invented_numbers(source, plain),
-        names=[name for name, count in wanted_names.items() if output.count(name) < count],
+        atoms=_misplaced(masked, output) if masked.atoms else [],
+        numbers=numbers.lost,
+        invented=numbers.invented,
+        names=[name for name in dict.fromkeys(names) if output.count(name) < names.count(name)],
         terms=[
-            term
-            for term, count in wanted_terms.items()
-            if sum(map(output.count, {term, term[0].upper() + term[1:]})) < count
+            term for term in dict.fromkeys(terms) if count_uses(term, output) < terms.count(term)
         ],
         empty=not any(map(str.isalnum, plain)),
         looping=_repeats(plain, strict=True) and not _repeats(source, strict=False),

@@ -1,50 +1,55 @@
 """Hiding from the model what it must not change.
 
-An atom becomes a stand-in such as X1, which models copy and place like a name. Paired tags are
-taken out, and return around the words that align with theirs.
+A placeholder becomes a stand-in that models copy and place: X1 for a name, or a number for a
+count. Paired codes and marks are taken out, and return by the alignment.
 """
 
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 
 import regex
 
+from cubemt.text.codes import Code
 from cubemt.text.edits import Edit, Edited
-from cubemt.text.protected import POSITIONAL, UNSPACED
 from cubemt.text.vocabulary import Span, Vocabulary
+from cubemt.translator.characters import WORD_CHARACTER, find_capitals, find_unreadable
 from cubemt.translator.outline import Segment
 from cubemt.translator.wrapping import Wrapper
 
-_WORD = regex.compile(rf"[[\w\p{{M}}]--[{UNSPACED}]]", regex.V1)
-_CAPITALS = regex.compile(r"(?<![\w'’-])\p{Lu}{2,}+(?:[ '’-]\p{Lu}++(?!\w))*+(?![\w])")
 _LIKE_A_STAND_IN = regex.compile(r"([XYZQ])[0-9]")
-# Typography that has a plain form, for models that lack it.
-_PLAIN = (
-    dict.fromkeys("“”„«»", '"')
-    | dict.fromkeys("‘’‚´", "'")
-    | dict.fromkeys("‐‑–—―", "-")
-    | {"…": "..."}
-)
-
-
-@lru_cache(maxsize=1 << 16)
-def _is_foreign(vocabulary: Vocabulary, character: str) -> bool:
-    """Whether the model lacks a character, or would read a symbol such as ½ or ² as another."""
-    if character.isspace() or character in "\u200c\u200d":  # joiners only shape their words
-        return False
-    altered = unicodedata.normalize("NFKC", character) != character
-    return not vocabulary.knows(character) or (
-        altered and unicodedata.category(character) in ("No", "So", "Sk", "Sm")
-    )
+_DIGITS = regex.compile(r"\d+")
+_JOINING = regex.compile(r"[.:/_-]?")  # between placeholders that read as one, as %d:%02d
+_LISTING = regex.compile(r"\W*")
+_LONGEST_LIST = 4  # of placeholders with no word between; a longer list is shown as one
 
 
 @dataclass(frozen=True)
 class Atom:
+    """What one stand-in hides."""
+
     span: Span  # in the segment
     text: str  # what it comes back as
+    label: str  # how a warning names it
+    is_count: bool = False
+    example: int | None = None
+    ordered: bool = False
     padded: tuple[bool, bool] = (False, False)  # whether a space was added before it, and after
+    stand_in: str = ""
+
+    @classmethod
+    def of_code(cls, span: Span, text: str, code: Code) -> "Atom":
+        label = code.content if isinstance(code.content, str) else "an inline code"
+        return cls(span, text, label, code.kind == "count", code.example, code.ordered)
+
+    def joined(self, gap: str, other: "Atom") -> "Atom":
+        return Atom(
+            (self.span[0], other.span[1]),
+            self.text + gap + other.text,
+            self.label + gap + other.label,
+            is_count=self.is_count and (other.is_count or other.label == "%%"),
+            ordered=self.ordered or other.ordered,
+        )
 
 
 @dataclass
@@ -53,126 +58,134 @@ class Masked:
 
     segment: Segment
     edited: Edited
-    letter: str  # that stand-ins begin with
-    atoms: list[Atom]
-    wrappers: list[Wrapper]  # with spans in `text`
-    emphasised: list[Wrapper]  # runs that were in capitals
-    shouted: bool  # whether the whole was in capitals
-    stand_ins: list[str] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.text = self.edited.text
-        self.stand_ins = [f"{self.letter}{number + 1}" for number in range(len(self.atoms))]
+    letter: str = "X"  # that names' stand-ins begin with
+    atoms: list[Atom] = field(default_factory=list)
+    wrappers: list[Wrapper] = field(default_factory=list)  # with spans in `text`
+    emphasised: list[Wrapper] = field(default_factory=list)  # runs that were in capitals
+    shouted: bool = False  # whether the whole was in capitals
+    lowered: list[str] = field(default_factory=list)  # words whose capital the model lacks
+    reworded: bool = False  # whether it has words, such as a glossary's, that the segment lacks
 
     @property
-    def ordered(self) -> list[int]:
-        """The atoms, such as %s, whose order a translation must keep."""
-        return [index for index, atom in enumerate(self.atoms) if POSITIONAL.match(atom.text)]
+    def text(self) -> str:
+        return self.edited.text
 
-    def find_stand_ins(self, output: str) -> list[regex.Match[str]]:
-        return [*regex.finditer(rf"{self.letter}[0-9]+", output)] if self.atoms else []
+    def find_stand_ins(self, output: str) -> list[tuple[Span, str]]:
+        """Each stand-in's place and usual spelling: a model may write a count in other digits."""
+        if not self.atoms:
+            return []
+        counts = {atom.stand_in for atom in self.atoms if atom.is_count}
+        found = []
+        for match in regex.finditer(rf"{self.letter}[0-9]+|\d+", output):
+            if match[0].startswith(self.letter):
+                found.append((match.span(), match[0]))
+            elif len(match[0]) < 10 and str(int(match[0])) in counts:
+                found.append((match.span(), str(int(match[0]))))
+        return found
 
     def without_stand_ins(self, text: str) -> str:
-        blanks = [(m.start(), m.end(), "_" * len(m[0])) for m in self.find_stand_ins(text)]
+        blanks = [
+            (start, end, "_" * (end - start)) for (start, end), _ in self.find_stand_ins(text)
+        ]
         return Edited(text, blanks).text if blanks else text
 
 
-def _pair_tags(segment: Segment) -> tuple[list[Wrapper], list[Span]]:
-    """Return the outermost tag pairs, and the spans of all tags. A tag whose partner is in
-    another segment wraps up to this one's edge."""
-    text, stack, spans = segment.text, [Wrapper(0, len(segment.text))], []
-    for item in segment.items:
-        if item.kind == "open":
-            stack[-1].children.append(
-                wrapper := Wrapper(item.end, len(text), before=text[item.start : item.end])
-            )
+def _wrappers(segment: Segment) -> list[Wrapper]:
+    """Return the outermost pairs and marks. A code whose partner is in another segment wraps up
+    to this one's edge."""
+    stack = [Wrapper(0, len(segment.text))]
+    for start, end, code in segment.items:
+        text = segment.text[start:end]
+        if code.kind == "mark":
+            stack[-1].children.append(Wrapper(start, start, before=text, after=""))
+        elif code.kind == "open":
+            wrapper = Wrapper(end, len(segment.text), before=text)
+            stack[-1].children.append(wrapper)
             stack.append(wrapper)
-        elif item.kind == "close":
-            if len(stack) == 1:
-                stack[0].children = [Wrapper(0, 0, children=stack[0].children)]
-            wrapper = stack.pop() if len(stack) > 1 else stack[0].children[0]
-            wrapper.end, wrapper.after = item.start, text[item.start : item.end]
-        if item.kind in ("open", "close"):
-            spans.append((item.start, item.end))
-    return stack[0].children, spans
+        elif code.kind == "close" and len(stack) > 1:
+            wrapper = stack.pop()
+            wrapper.end, wrapper.after = start, text
+        elif code.kind == "close":
+            stack[0].children = [Wrapper(0, start, after=text, children=stack[0].children)]
+    return stack[0].children
 
 
-def _foreign_words(
-    text: str, vocabulary: Vocabulary, free: list[bool]
-) -> tuple[list[Span], list[Edit]]:
-    """Return the words with characters that the model lacks, and plainer forms for the rest."""
-    spans: list[Span] = []
-    edits: list[Edit] = []
-    if text.isascii() and not any(_is_foreign(vocabulary, character) for character in {*text}):
-        return spans, edits
-    for at, character in enumerate(text):
-        if not free[at] or (spans and at < spans[-1][1]):
-            continue
-        composed = unicodedata.normalize("NFC", text[max(at - 1, 0) : at + 1])
-        if at and len(composed) == 1 and not _is_foreign(vocabulary, composed):  # a loose accent
-            edits.append((at - 1, at + 1, composed))
-        elif character == "\u00ad":  # a hint on where to break a word that will be gone
-            edits.append((at, at + 1, ""))
-        elif not _is_foreign(vocabulary, character):
-            continue
-        elif character in _PLAIN and not _is_foreign(vocabulary, _PLAIN[character][0]):
-            edits.append((at, at + 1, _PLAIN[character]))
+def _runs(
+    text: str, atoms: list[Atom], gap: regex.Pattern[str], free: list[bool]
+) -> Iterator[list[Atom]]:
+    """Group the atoms that have only such a gap of free text between them."""
+    run: list[Atom] = []
+    for atom in atoms:
+        start, end = run[-1].span[1] if run else 0, atom.span[0]
+        if run and not (gap.fullmatch(text, start, end) and all(free[start:end])):
+            yield run
+            run = []
+        run.append(atom)
+    if run:
+        yield run
+
+
+def _as_one(text: str, run: list[Atom]) -> Atom:
+    whole = run[0]
+    for atom in run[1:]:
+        whole = whole.joined(text[whole.span[1] : atom.span[0]], atom)
+    return whole
+
+
+def _merged(text: str, atoms: list[Atom], free: list[bool]) -> list[Atom]:
+    """Join atoms to the digits that touch them, and to their neighbours."""
+    digits = [
+        Atom(match.span(), match[0], match[0], is_count=True)
+        for match in _DIGITS.finditer(
+            "".join(c if ok else " " for c, ok in zip(text, free, strict=True))
+        )
+    ]
+    ends = {atom.span[1] for atom in atoms} | {atom.span[0] for atom in atoms if atom.is_count}
+    atoms = atoms + [atom for atom in digits if ends & {*atom.span}]
+    atoms.sort(key=lambda atom: atom.span)
+    atoms = [_as_one(text, run) for run in _runs(text, atoms, _JOINING, free)]
+    return [
+        atom
+        for run in _runs(text, atoms, _LISTING, free)
+        for atom in (run if len(run) <= _LONGEST_LIST else [_as_one(text, run)])
+    ]
+
+
+def _padded(text: str, atoms: list[Atom], unseen: list[Span], free: list[bool]) -> Iterator[Atom]:
+    """Part each stand-in from any word, or stand-in, that it touches once `unseen` are gone."""
+    forwards, backwards = dict(unseen), {end: start for start, end in unseen}
+
+    def is_word(at: int) -> bool:
+        return 0 <= at < len(text) and bool(WORD_CHARACTER.match(text[at]))
+
+    last_end = None
+    for atom in atoms:
+        start, end = atom.span
+        while start in backwards:
+            start = backwards[start]
+        while end in forwards:
+            end = forwards[end]
+        before = start == last_end or is_word(start - 1)
+        yield replace(atom, padded=(before, is_word(end) and free[end]))
+        last_end = atom.span[1]
+
+
+def _with_stand_ins(atoms: list[Atom], letter: str, text: str) -> list[Atom]:
+    taken = {int(digits[:10]) for digits in _DIGITS.findall(text)}
+    # These take the usual plural in most languages, and are too long to be spelt out.
+    plurals = (number for number in count(25) if number % 10 >= 5 and number not in taken)
+    names = count(1)
+    named = []
+    for atom in atoms:
+        if atom.is_count:
+            number = atom.example
+            if number is None or number in taken:
+                number = next(plurals)
+            taken.add(number)
+            named.append(replace(atom, stand_in=str(number)))
         else:
-            start, end = at, at + 1
-            if _WORD.match(character) or unicodedata.category(character) in ("No", "Sk"):
-                while start and free[start - 1] and _WORD.match(text[start - 1]):
-                    start -= 1
-                while end < len(text) and free[end] and _WORD.match(text[end]):
-                    end += 1
-            spans.append((start, end))
-    return spans, edits
-
-
-def _atoms(
-    text: str, parts: list[tuple[Span, str]], tags: list[Span], free: list[bool]
-) -> list[Atom]:
-    """Join neighbouring parts, and any digits touching them, into atoms."""
-    tag_ends, tag_starts = dict(tags), {end: start for start, end in tags}
-
-    def touches_word(at: int, past_tags: dict[int, int], side: int) -> bool:
-        while at in past_tags:
-            at = past_tags[at]
-        return 0 <= at + side < len(text) and free[at + side] and bool(_WORD.match(text[at + side]))
-
-    atoms: list[Atom] = []
-    for (start, end), content in sorted(parts):
-        if atoms and start < atoms[-1].span[1]:
-            content, start = content[atoms[-1].span[1] - start :], atoms[-1].span[1]
-        while end < len(text) and free[end] and text[end].isdecimal():
-            content, end = content + text[end], end + 1
-        if atoms and start == atoms[-1].span[1]:
-            content, start = atoms[-1].text + content, atoms.pop().span[0]
-        padded = (touches_word(start, tag_starts, -1), touches_word(end, tag_ends, 0))
-        atoms.append(Atom((start, end), content, padded))
-    return atoms
-
-
-def _quieten(text: str, vocabulary: Vocabulary, free: list[bool]) -> tuple[bool, list[Span]]:
-    """Find what is in capitals for emphasis: the whole, or runs of ordinary words."""
-    if not _CAPITALS.search(text):
-        return False, []
-    own = "".join(
-        character if usable else " " for character, usable in zip(text, free, strict=True)
-    )
-
-    def ordinary(word: str) -> bool:
-        return len(vocabulary.encode(word.lower())) == 1
-
-    def emphatic(run: str) -> bool:
-        words = regex.findall(r"\w{2,}", run)
-        if len(words) == 1:
-            return len(run) > 3 and ordinary(run) and len(vocabulary.encode(run)) > 1
-        return len(run) > 5 and sum(map(ordinary, words)) * 3 >= 2 * len(words)
-
-    runs = [*_CAPITALS.finditer(own)]
-    if own.isupper() and not regex.search(r"\p{Lo}", own) and sum(len(run[0]) for run in runs) > 3:
-        return True, [match.span() for match in regex.finditer(r"\p{Lu}+", own)]
-    return False, [run.span() for run in runs if emphatic(run[0])]
+            named.append(replace(atom, stand_in=f"{letter}{next(names)}"))
+    return named
 
 
 def mask(
@@ -181,37 +194,62 @@ def mask(
     hidden: Sequence[tuple[Span, str]] = (),
     shown: Sequence[Edit] = (),
 ) -> Masked:
-    """`hidden` are more spans to make atoms of, each with the text that it comes back as.
-    `shown` are replacements for the model to see."""
-    text, free = segment.text, [True] * len(segment.text)
+    """`hidden` are more spans to hide, each with the text that it comes back as. `shown` are
+    replacements for the model to see."""
+    text = segment.text
+    free = [True] * len(text)
 
-    def claim(spans: Sequence[Span]) -> None:
-        for start, end in spans:
-            free[start:end] = [False] * (end - start)
+    def claim(start: int, end: int) -> None:
+        free[start:end] = [False] * (end - start)
 
-    wrappers, tags = _pair_tags(segment)
-    spans = [(item.start, item.end) for item in segment.items if item.kind in ("atom", "break")]
-    claim([*tags, *spans, *(span for span, _ in hidden), *(edit[:2] for edit in shown)])
-    foreign, plainer = _foreign_words(text, vocabulary, free)
-    claim(foreign)
-    atoms = _atoms(
-        text, [*((span, text[slice(*span)]) for span in spans + foreign), *hidden], tags, free
-    )
-    claim([atom.span for atom in atoms])
-    edits = [*shown, *(edit for edit in plainer if free[edit[0]]), *((*span, "") for span in tags)]
-    taken = _LIKE_A_STAND_IN.findall(text)
-    letter = next((letter for letter in "XYZQ" if letter not in taken), "XQZ")
-    for number, atom in enumerate(atoms, 1):
-        edits.append((*atom.span, f"{' ' * atom.padded[0]}{letter}{number}{' ' * atom.padded[1]}"))
+    atoms = [Atom(span, content, content) for span, content in hidden]
+    edits, unseen = [*shown], []
+    for item in segment.items:
+        start, end, code = item
+        if code.kind == "wrap":
+            edits.append((start, end, segment.gap_at(item)))
+        elif code.kind in ("open", "close", "mark"):
+            edits.append((start, end, ""))
+            unseen.append((start, end))
+        else:
+            atoms.append(Atom.of_code((start, end), text[start:end], code))
+    for span in (*(edit[:2] for edit in edits), *(atom.span for atom in atoms)):
+        claim(*span)
 
-    claim([edit[:2] for edit in edits])
-    shouted, runs = _quieten(text, vocabulary, free)
+    unreadable = find_unreadable(text, vocabulary, free)
+    for start, end in unreadable.kept:
+        atoms.append(Atom((start, end), text[start:end], text[start:end]))
+        claim(start, end)
+    letter = "X"
+    if atoms:
+        atoms = _merged(text, atoms, free)
+        for atom in atoms:
+            claim(*atom.span)
+        taken = _LIKE_A_STAND_IN.findall(text)
+        letter = next((letter for letter in "XYZQ" if letter not in taken), "XQZ")
+        atoms = [*_padded(text, atoms, unseen, free)]
+        seen = " ".join([segment.blanked(), *(edit[2] for edit in shown)])
+        atoms = _with_stand_ins(atoms, letter, seen)
+    for atom in atoms:
+        before, after = (" " if padded else "" for padded in atom.padded)
+        edits.append((*atom.span, before + atom.stand_in + after))
+
+    shouted, runs = find_capitals(text, vocabulary, free)
     first = next((at for at, character in enumerate(text) if free[at] and character.isalnum()), 0)
     for start, end in runs:
         lowered = text[start:end].lower() if text[start:end] != "I" else "I"
-        edits.append((start, end, lowered.capitalize() if start == first else lowered))
+        if start == first and vocabulary.knows(lowered.capitalize()):
+            lowered = lowered.capitalize()
+        edits.append((start, end, lowered))
+        claim(start, end)
+    edits += [edit for edit in unreadable.plainer if all(free[edit[0] : edit[1]])]
+
     edited = Edited(text, edits)
-    emphasised = [Wrapper(*run) for run in runs if not shouted]
+    wrappers = _wrappers(segment) if unseen else []
+    emphasised = [] if shouted else [Wrapper(*run) for run in runs]
     for wrapper in wrappers + emphasised:
         wrapper.move(edited)
-    return Masked(segment, edited, letter, atoms, wrappers, emphasised, shouted)
+    reworded = bool(shown) or any(content != text[slice(*span)] for span, content in hidden)
+    return Masked(
+        segment, edited, letter, atoms, wrappers, emphasised, shouted, unreadable.lowered, reworded
+    )

@@ -1,107 +1,213 @@
-"""Dividing a text into segments for the model, and the gaps that stay as they are."""
+"""A text with its codes, and its division into sentences and clauses."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, groupby, pairwise
 
 import regex
 
+from cubemt.errors import InputError
+from cubemt.text.codes import Code, Parts, partners, settled
 from cubemt.text.edits import Edited
+from cubemt.text.glossary import Glossary
 from cubemt.text.protected import Item, find_protected
+from cubemt.text.scripts import UNSPACED, WIDE_PUNCTUATION
 from cubemt.text.sentences import clauses, sentences
 from cubemt.text.vocabulary import Span, Vocabulary
+from cubemt.text.wrapped import find_wraps
 
 _LETTER = regex.compile(r"\p{L}")
-_ORNAMENT = regex.compile(r"\p{Extended_Pictographic}|\p{Regional_Indicator}|\p{Cf}")
+_EMOJI = regex.compile(r"\p{Extended_Pictographic}|\p{Regional_Indicator}")
+_BETWEEN_LINKS = regex.compile(r"[^\w,，、،&+]*")  # these few make a phrase of two links
+_WRAPPED_WITHOUT_SPACE = regex.compile(
+    rf"(?<=[{UNSPACED}{WIDE_PUNCTUATION}])[{UNSPACED}{WIDE_PUNCTUATION}]|(?<=\w-)\w"
+)
+# In a segment's text, each of a document's codes takes one private-use character.
+_MARKERS = (range(0xF0000, 0xFFFFE), range(0x100000, 0x10FFFE))
+MOST_CODES = 100_000
+
+
+def markers_for(parts: Parts) -> dict[str, Code]:
+    """Give each code, in order, a character that the parts' text does not use."""
+    codes = [part for part in parts if isinstance(part, Code)]
+    used = {*"".join(part for part in parts if isinstance(part, str))} if codes else set()
+    unused = (marker for marker in map(chr, chain(*_MARKERS)) if marker not in used)
+    markers = dict(zip(unused, codes, strict=False))
+    if len(codes) > min(len(markers), MOST_CODES):
+        raise InputError(f"a paragraph has over {MOST_CODES:,} inline codes")
+    return markers
 
 
 @dataclass(frozen=True)
 class Segment:
     text: str
-    items: Sequence[Item]
+    items: Sequence[Item]  # in order; pairs among them nest properly
 
     @classmethod
     def of(cls, text: str) -> "Segment":
-        return cls(text, find_protected(text))
+        return cls(text, find_protected(text))._with_wraps()
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> "Segment":
+        """A document's segment. An opening or closing code without its partner is a break."""
+        markers = markers_for(parts)
+        remaining = zip(markers, settled([*markers.values()], unpaired="break"), strict=True)
+        pieces, items, start = [], [], 0
+        for is_text, run in groupby(parts, lambda part: isinstance(part, str)):
+            if is_text:
+                pieces.append(text := "".join(map(str, run)))
+                for first, last, code in find_protected(text):  # here, even a tag is just text
+                    kind = code.kind if code.kind in ("count", "mark") else "name"
+                    items.append(Item(start + first, start + last, replace(code, kind=kind)))
+                start += len(text)
+                continue
+            for _, (marker, code) in zip(run, remaining, strict=False):
+                pieces.append(marker)
+                items.append(Item(start, start + 1, code))
+                start += 1
+        return cls("".join(pieces), items)._with_wraps()
+
+    def _with_wraps(self) -> "Segment":
+        if "\n" not in self.text:
+            return self
+        items = [*self.items]
+        for start, end in find_wraps(self.text):
+            before = self._index(end) - 1
+            if before < 0 or self.items[before].end <= start:
+                items.append(Item(start, end, Code("wrap", self.text[start:end])))
+        return Segment(self.text, sorted(items, key=lambda item: item.start))
+
+    def _index(self, position: int) -> int:
+        return bisect_left(self.items, position, key=lambda item: item.start)
+
+    def items_in(self, start: int, end: int) -> Sequence[Item]:
+        return self.items[self._index(start) : self._index(end)]
 
     def part(self, start: int, end: int) -> "Segment":
-        first, last = (
-            bisect_left(self.items, at, key=lambda item: item.start) for at in (start, end)
-        )
-        items = [
-            replace(item, start=item.start - start, end=item.end - start)
-            for item in self.items[first:last]
-        ]
+        if end - start == len(self.text):
+            return self
+        items = [Item(a - start, b - start, code) for a, b, code in self.items_in(start, end)]
         return Segment(self.text[start:end], items)
 
-    def has_words(self) -> bool:
-        bare = (
-            Edited(self.text, [(item.start, item.end, "") for item in self.items]).text
-            if self.items
-            else self.text
-        )
-        return bool(_LETTER.search(bare))
+    def blanked(self) -> str:
+        """The text with a NUL for each character of an item."""
+        if not self.items:
+            return self.text
+        blanks = [(start, end, "\0" * (end - start)) for start, end, _ in self.items]
+        return Edited(self.text, blanks).text
 
-    def _is_ornament(self, item: Item) -> bool:
-        """Whether an item is no part of the grammar, so that it can stay at a sentence's edge."""
-        return item.kind != "atom" or bool(_ORNAMENT.match(self.text, item.start))
+    def has_words(self) -> bool:
+        return bool(_LETTER.search(self.blanked()))
+
+    def find_terms(self, glossary: Glossary) -> Iterator[tuple[Span, str]]:
+        """A term may go on past a wrap, but not past another code."""
+        wraps = [
+            (start, end, " " * (end - start))
+            for start, end, code in self.items
+            if code.kind == "wrap"
+        ]
+        return glossary.find(Edited(self.blanked(), wraps).text)
+
+    def outer_pairs(self) -> Iterator[tuple[Item, Item]]:
+        """The pairs that lie wholly in this segment, and in no other such pair."""
+        paired, index = partners([item.code for item in self.items]), 0
+        while index < len(self.items):
+            if index in paired:
+                yield self.items[index], self.items[paired[index]]
+            index = paired.get(index, index) + 1
+
+    def gap_at(self, wrap: Item) -> str:
+        """What a wrap reads as: a space, unless a line ended inside a word or in Chinese."""
+        around = self.text[max(wrap.start - 2, 0) : wrap.start]
+        joined = around + self.text[wrap.end : wrap.end + 1]
+        return "" if _WRAPPED_WITHOUT_SPACE.match(joined, len(around)) else " "
+
+    def _shapes(self) -> Iterator[str]:
+        """How a sentence splitter should see each item."""
+        links: list[bool] = []  # whether each open pair is a link
+        link_end = None
+        for item in self.items:
+            kind, shape = item.code.kind, ""
+            if kind == "open":
+                links.append(item.code.link)
+                if item.code.link and link_end is not None:
+                    shape = "\n" if self._only_separators(link_end, item.start) else ""
+                    link_end = None
+            elif kind == "close" and links and links.pop():
+                link_end = item.end
+            elif kind == "name":  # emoji are no part of the grammar, and stay at an edge
+                shape = "" if _EMOJI.match(self.text, item.start) else "Xx"
+            elif kind == "count":
+                shape = "25"
+            elif kind == "break":
+                shape = "\n"
+            elif kind == "wrap":
+                shape = self.gap_at(item)
+            yield shape
+
+    def _only_separators(self, start: int, end: int) -> bool:
+        return bool(_BETWEEN_LINKS.fullmatch(self.part(start, end).blanked()))
 
     def _plain(self) -> Edited:
-        """The text as a splitter should see it: atoms are words, and tags are not there."""
-        shapes = {"atom": "Xx", "open": "", "close": "", "break": "\n"}
-        return Edited(
-            self.text,
-            [
-                (
-                    item.start,
-                    item.end,
-                    "" if item.kind == "atom" and self._is_ornament(item) else shapes[item.kind],
-                )
-                for item in self.items
-            ],
-        )
+        shapes = zip(self.items, self._shapes(), strict=True)
+        return Edited(self.text, [(item.start, item.end, shape) for item, shape in shapes])
 
     def _with_own_tags(self, start: int, end: int) -> Span:
         """Widen a span over the tags at its edges whose partners are inside it."""
-        first, last = (
-            bisect_left(self.items, at, key=lambda item: item.start) for at in (start, end)
-        )
+        first, last = self._index(start), self._index(end)
         unclosed = 0
         for item in self.items[first:last]:
-            if item.kind == "open":
+            if item.code.kind == "open":
                 unclosed += 1
-            elif item.kind == "close" and unclosed:
+            elif item.code.kind == "close" and unclosed:
                 unclosed -= 1
-            elif item.kind == "close" and first:
+            elif item.code.kind == "close" and first:
                 before = self.items[first - 1]
-                if before.kind == "open" and not self.text[before.end : start].strip():
+                if before.code.kind == "open" and not self.text[before.end : start].strip():
                     first, start = first - 1, before.start
         for item in self.items[last : last + unclosed]:
-            if item.kind != "close" or self.text[end : item.start].strip():
+            if item.code.kind != "close" or self.text[end : item.start].strip():
                 break
             end = item.end
         return start, end
 
-    def _carry(self, plain: Edited, spans: Iterator[Span] | list[Span]) -> Iterator[Span]:
+    def _carry(self, plain: Edited, spans: Iterable[Span]) -> Iterator[Span]:
         floor = 0
         for span in spans:
             start, end = self._with_own_tags(*plain.backwards(*span)) if self.items else span
-            if end > floor:  # a cut inside an atom gives it to the earlier part
+            if end > floor:  # a cut inside a placeholder gives it to the earlier part
                 yield max(start, floor), end
                 floor = end
 
     def sentences(self, language: str) -> Iterator[Span]:
+        if not self.items:
+            return sentences(self.text, language)
         plain = self._plain()
         return self._carry(plain, sentences(plain.text, language))
 
-    def clauses(self, vocabulary: Vocabulary, longest: int | None) -> list[Span]:
-        """Cut into parts of at most `longest` tokens or, for None, in two."""
-        plain = self._plain()
-        if longest is not None and len(plain.text.encode()) < longest:
+    def clauses(self, vocabulary: Vocabulary, longest: int, most_placeholders: int) -> list[Span]:
+        """Cut into parts of at most `longest` tokens, and fewer where placeholders crowd."""
+        placeholders = self._placeholder_groups()
+        if len(self.text.encode()) < longest and placeholders <= most_placeholders:
             return [(0, len(self.text))]
+        plain = self._plain()
         tokens = vocabulary.locate(plain.text)[1]
-        return [
-            *self._carry(
-                plain, clauses(plain.text, tokens, longest or max(1, len(tokens) * 5 // 6))
-            )
-        ]
+        if placeholders > most_placeholders:
+            longest = min(longest, max(1, len(tokens) * most_placeholders // placeholders))
+        if len(tokens) <= longest:
+            return [(0, len(self.text))]
+        return [*self._carry(plain, clauses(plain.text, tokens, longest))]
+
+    def _placeholder_groups(self) -> int:
+        """Count the placeholders, taking as one those with no word between them."""
+        found = [item for item in self.items if item.code.kind in ("name", "count")]
+        if len(found) < 2:
+            return len(found)
+        blanked = self.blanked()
+        return 1 + sum(bool(_LETTER.search(blanked, a.end, b.start)) for a, b in pairwise(found))
+
+    def halves(self, vocabulary: Vocabulary) -> list[Span]:
+        plain = self._plain()
+        tokens = vocabulary.locate(plain.text)[1]
+        return [*self._carry(plain, clauses(plain.text, tokens, max(1, len(tokens) * 5 // 6)))]

@@ -1,35 +1,42 @@
 """Planning the translation of one text: which stretches go to the model, and what stays."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from cubemt.errors import InputError
 from cubemt.text.files import LONGEST_LINE
-from cubemt.text.languages import short_code
 from cubemt.text.sentences import clauses
 from cubemt.text.vocabulary import Span
 from cubemt.translator.careful import translate_carefully
+from cubemt.translator.joining import join_sentences
 from cubemt.translator.outline import Segment
-from cubemt.translator.results import Translation, join
+from cubemt.translator.results import Translation
 from cubemt.translator.scheduler import Task
 from cubemt.translator.segments import Job, translate_raw
 
 COMFORTABLE_TOKENS = 100  # past this, models begin to skip clauses
+_MOST_PLACEHOLDERS = 8  # and past this, to lose stand-ins
+_SEPARATED_DIGITS = re.compile(r"\d[^\w\s]\d")
+# Such as ICU's {n, plural, one {# day} other {# days}}
+_BRANCHES = re.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
 
 
 @dataclass(slots=True)
 class Passage:
-    text: str
-    spans: list[Span]
-    tasks: list[Task[Translation]]
-    warnings: Sequence[str] = ()
+    source: Segment
+    job: Job
+    spans: list[Span] = field(default_factory=list)
+    tasks: list[Task[Translation]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def assemble(passages: list[Passage], translations: list[Translation]) -> list[Translation]:
     """Put the translations of all the passages' segments back among the text around them."""
-    parts, whole = iter(translations), []
+    remaining, whole = iter(translations), []
     for passage in passages:
-        joined = join(passage.text, [*zip(passage.spans, parts, strict=False)])
+        parts = [*zip(passage.spans, remaining, strict=False)]
+        joined = join_sentences(passage.source, parts, passage.job)
         if passage.warnings:
             joined = replace(joined, warnings=[*passage.warnings, *joined.warnings])
         whole.append(joined)
@@ -62,23 +69,30 @@ def _fitting(text: str, span: Span, job: Job) -> Iterator[Span]:
 
 def _plan_raw(text: str, job: Job) -> Passage:
     spans = [*_fitting(text, (0, len(text)), job)] if text.strip() else []
-    warning = (
-        f"over the model's limit of {job.model_limit} tokens; translated in {len(spans)} parts"
-    )
     tasks = [translate_raw(text[start:end], job) for start, end in spans]
-    return Passage(text, spans, tasks, (warning,) * (len(spans) > 1))
+    passage = Passage(Segment(text, []), job, spans, tasks)
+    if len(spans) > 1:
+        passage.warnings.append(
+            f"over the model's limit of {job.model_limit} tokens; translated in {len(spans)} parts"
+        )
+    return passage
 
 
-def plan(text: str, job: Job) -> Passage:
+def plan(source: str | Segment, job: Job) -> Passage:
+    text = source.text if isinstance(source, Segment) else source
     check_text(text)
     if job.raw:
         return _plan_raw(text, job)
-    whole, passage = Segment.of(text), Passage(text, [], [])
+    whole = source if isinstance(source, Segment) else Segment.of(text)
+    passage = Passage(whole, job)
     longest = min(COMFORTABLE_TOKENS, job.longest_source // 2)
-    for start, end in whole.sentences(short_code(job.frame.source or "en")):
+    for start, end in whole.sentences(job.language):
         sentence = whole.part(start, end)
-        for first, last in sentence.clauses(job.tokenizer.source, longest):
-            if (clause := sentence.part(first, last)).has_words():
+        for first, last in sentence.clauses(job.tokenizer.source, longest, _MOST_PLACEHOLDERS):
+            clause = sentence.part(first, last)
+            if clause.has_words() or _SEPARATED_DIGITS.search(clause.blanked()):
                 passage.spans.append((start + first, start + last))
                 passage.tasks.append(translate_carefully(clause, job))
+    if any(_BRANCHES.match(text, item.start) for item in whole.items):
+        passage.warnings.append("the words inside a placeholder's braces were not translated")
     return passage

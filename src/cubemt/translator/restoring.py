@@ -1,62 +1,130 @@
 """Putting back into a translation what masking took out of its source."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import regex
 
 from cubemt.text.edits import Edit, Edited
-from cubemt.translator.masking import Masked
+from cubemt.text.scripts import UNSPACED, WIDE_PUNCTUATION
+from cubemt.translator.masking import Atom, Masked
 from cubemt.translator.results import Link
 from cubemt.translator.wrapping import Projection
 
 _NO_BREAK = regex.compile(r"\b(\w++)([\u00a0\u202f])(?=(\w*))")
-_REST_OF_WORD = regex.compile(r"\w*")
+# Where a line may end: at a space, or between characters of a script that has none.
+_LINE_END = regex.compile(
+    rf" (?![\p{{Pe}}\p{{Pf}}!?:;%])|(?<=[[{UNSPACED}{WIDE_PUNCTUATION}]--\p{{Ps}}])"
+    rf"(?=[[[{UNSPACED}]&&\p{{Lo}}]\p{{Ps}}])",
+    regex.V1,
+)
+_AFTER_PUNCTUATION = regex.compile(r"(?<=\p{Terminal_Punctuation})")
+_PUNCTUATION_PULL = 0.08  # of a sentence's length, by which a wrap moves to follow punctuation
+
+
+@dataclass(frozen=True)
+class Restored:
+    text: str
+    links: list[Link]  # to the segment's own text
+    emptied: int = 0  # pairs of codes that lost their words
 
 
 def _is_edited(at: int, edits: list[Edit]) -> bool:
     return any(start <= at < end for start, end, _ in edits)
 
 
-def _add_atoms(masked: Masked, output: str, links: Sequence[Link], edits: list[Edit]) -> None:
-    """Each atom returns once. If its stand-in is missing, it follows the words that it did."""
-    atoms = dict(zip(masked.stand_ins, masked.atoms, strict=True))
-    for match in masked.find_stand_ins(output):
-        (start, end), atom = match.span(), atoms.pop(match[0], None)
+def _add_atoms(masked: Masked, projection: Projection, edits: list[Edit]) -> None:
+    """Each atom returns once. If its stand-in is missing, it follows the word that it did."""
+    output = projection.output
+    unplaced = {atom.stand_in: atom for atom in masked.atoms}
+    places: list[tuple[int, int, str, Atom]] = []  # each with a template for its spaces
+    edges = {edge for edit in edits for edge in edit[:2]}
+    for (start, end), stand_in in masked.find_stand_ins(output):
+        atom = unplaced.pop(stand_in, None)
         before, after = atom.padded if atom else (True, False)
-        edges = {edge for edit in edits for edge in edit[:2]}
-        start -= before and output[start - 1 : start] == " " and start not in edges
-        end += after and output[end : end + 1] == " " and end not in edges
-        edits.append((start, end, atom.text if atom else ""))
-    for atom in atoms.values():
-        place = masked.edited.forwards(*atom.span)[0]
-        earlier = [link.target_end for link in links if link.source_end <= place]
-        at = _REST_OF_WORD.match(output, max(earlier, default=0)).end()
-        at = max([at, *(end for start, end, _ in edits if start < at < end)])
-        edits.append((at, at, f" {atom.text}" if at else f"{atom.text} "))
+        if before and output[start - 1 : start] == " " and start not in edges:
+            start -= 1
+        if after and output[end : end + 1] == " " and end not in edges:
+            end += 1
+        edges |= {start, end}
+        if atom:
+            places.append((start, end, "{}", atom))
+        else:
+            edits.append((start, end, ""))
+    for atom in unplaced.values():
+        at = projection.after(masked.edited.forwards(*atom.span)[0])
+        taken = [edit[:2] for edit in edits] + [place[:2] for place in places]
+        at = next((end for start, end in taken if start < at < end), at)
+        places.append((at, at, " {}" if at else "{} ", atom))
+    # A program fills these by position, so they keep their order wherever the model put them.
+    ordered = (atom for atom in masked.atoms if atom.ordered)
+    for start, end, template, atom in sorted(places, key=lambda place: place[:2]):
+        edits.append((start, end, template.format((next(ordered) if atom.ordered else atom).text)))
+
+
+def _add_wraps(masked: Masked, output: str, edits: list[Edit]) -> None:
+    """End each line about as far along as it did. If words run out, the last lines are empty."""
+    segment = masked.segment
+    wraps = [item for item in segment.items if item.code.kind == "wrap"]
+    if not wraps:
+        return
+    gaps = [gap.span() for gap in _LINE_END.finditer(output) if not _is_edited(gap.start(), edits)]
+    for index, wrap in enumerate(wraps):
+        share = masked.edited.forwards(wrap.start, wrap.end)[0] / max(len(masked.text), 1)
+        spare = max(1, len(gaps) - (len(wraps) - index - 1))
+        distances = [
+            abs(start / len(output) - share)
+            - (_PUNCTUATION_PULL if _AFTER_PUNCTUATION.match(output, start) else 0)
+            for start, _ in gaps[:spare]
+        ]
+        span = (len(output), len(output))
+        if distances:
+            best = distances.index(min(distances))
+            span, gaps = gaps[best], gaps[best + 1 :]
+        edits.append((*span, segment.text[wrap.start : wrap.end]))
+
+
+def _add_capitals(masked: Masked, projection: Projection, edits: list[Edit]) -> None:
+    output = projection.output
+    spans = [(0, len(output))] if masked.shouted else [*map(projection.span, masked.emphasised)]
+    for word in masked.lowered:  # it was a name, if the model copied it
+        copies = regex.finditer(rf"\b{regex.escape(word.lower())}\b", output)
+        spans += [(copy.start(), copy.start() + 1) for copy in copies]
+    if masked.lowered and masked.segment.text.lstrip().startswith(tuple(masked.lowered)):
+        spans.append((0, min(1, len(output))))
+    for at in sorted({at for span in spans for at in range(*span)}):
+        if output[at].islower() and not _is_edited(at, edits):
+            edits.append((at, at + 1, output[at].upper()))
 
 
 def _spaces_beside(output: str, left: str, right: str) -> Iterator[int]:
     """Yield the spaces between two words, then after the first, then before the second."""
-    for pattern in (rf"\b{left}( ){right}\b", rf"\b{left}( )", *[rf"( ){right}\b"] * bool(right)):
+    patterns = [rf"\b{left}( ){right}\b", rf"\b{left}( )"]
+    if right:
+        patterns.append(rf"( ){right}\b")
+    for pattern in patterns:
         yield from (match.start(1) for match in regex.finditer(pattern, output))
 
 
-def restore(masked: Masked, output: str, links: Sequence[Link]) -> tuple[str, list[Link]]:
-    """Return the finished translation, and its links to the segment's own text."""
-    projection = Projection(output, links)
-    edits = projection.tags(masked.wrappers)
-    _add_atoms(masked, output, links, edits)
-    capitals = [(0, len(output))] if masked.shouted else map(projection.span, masked.emphasised)
-    for start, end in capitals:
-        lower = [at for at in range(start, end) if output[at].islower()]
-        edits += [(at, at + 1, output[at].upper()) for at in lower if not _is_edited(at, edits)]
-    for left, space, right in _NO_BREAK.findall(masked.text):
+def _add_no_break_spaces(masked: Masked, output: str, edits: list[Edit]) -> None:
+    for left, space, right in [] if masked.text.isascii() else _NO_BREAK.findall(masked.text):
         free = (at for at in _spaces_beside(output, left, right) if not _is_edited(at, edits))
         if (at := next(free, None)) is not None:
             edits.append((at, at + 1, space))
 
+
+def restore(masked: Masked, output: str, links: Sequence[Link]) -> Restored:
+    if output == masked.text and not masked.reworded:
+        spans = (masked.edited.backwards(*link[:2]) for link in links)
+        return Restored(masked.segment.text, [*dict.fromkeys(Link(*span, *span) for span in spans)])
+    projection = Projection(output, links)
+    edits = projection.tags(masked.wrappers)
+    _add_atoms(masked, projection, edits)
+    _add_no_break_spaces(masked, output, edits)
+    _add_wraps(masked, output, edits)
+    _add_capitals(masked, projection, edits)
     restored = Edited(output, edits)
     carried = (
         Link(*masked.edited.backwards(*link[:2]), *restored.forwards(*link[2:])) for link in links
     )
-    return restored.text, [*dict.fromkeys(carried)]
+    return Restored(restored.text, [*dict.fromkeys(carried)], projection.emptied)

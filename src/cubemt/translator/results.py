@@ -32,15 +32,18 @@ class Translation:
     tokens: int = 0  # that the model produced
 
 
-def join(source: str, parts: Sequence[tuple[Span, Translation]]) -> Translation:
-    """Replace parts of a text by their translations.
+def gaps_around(spans: Sequence[Span], size: int) -> list[Span]:
+    edges = [0, *(edge for span in spans for edge in span), size]
+    return [*zip(edges[::2], edges[1::2], strict=True)]
+
+
+def join(parts: Sequence[tuple[Span, Translation]], gaps: Sequence[str]) -> Translation:
+    """Join the translations of a text's parts, with the gaps before, between and after them.
 
     The score is the parts' mean, by tokens. Alternative n takes each part's nth, where it has one.
     """
-    if len(parts) == 1 and parts[0][0] == (0, len(source)):
+    if len(parts) == 1 and not any(gaps):
         return parts[0][1]
-    edges = [0, *(edge for span, _ in parts for edge in span), len(source)]
-    gaps = [source[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     tokens = sum(part.tokens for _, part in parts)
 
     def variant(rank: int) -> Alternative:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cubemt.search.options import WIDEST_BEAM, Hypothesis, Request, SearchOptions
 from cubemt.text.glossary import Glossary
+from cubemt.text.languages import short_code
 from cubemt.text.sentences import trimmed
 from cubemt.text.tokenizer import Frame, Tokenizer
 from cubemt.translator.results import Alternative, Link, Translation
@@ -26,6 +27,11 @@ class Job:
     output_limit: int | None  # the caller's own
     align: bool
     glossary: Glossary | None
+
+    @property
+    def language(self) -> str:
+        """The source's, for the rules that end sentences."""
+        return short_code(self.frame.source or "en")
 
     @property
     def longest_source(self) -> int:

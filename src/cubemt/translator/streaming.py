@@ -13,7 +13,7 @@ Pending = Future[list[Translation]]  # of one passage
 
 
 def _weight(passage: Passage) -> int:
-    return 1 + len(passage.spans) + len(passage.text) // _CHARACTERS_PER_SEGMENT
+    return 1 + len(passage.spans) + len(passage.source.text) // _CHARACTERS_PER_SEGMENT
 
 
 def stream(

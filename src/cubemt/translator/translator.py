@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import TypedDict, Unpack
+from typing import TypedDict, TypeVar, Unpack
 
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
@@ -20,6 +20,7 @@ from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Frame
 from cubemt.translator import streaming
 from cubemt.translator.calibration import WIDEST_SCREENED_BEAM, Screens
+from cubemt.translator.outline import Segment
 from cubemt.translator.passages import Passage, assemble, plan
 from cubemt.translator.results import Translation
 from cubemt.translator.runtime import Precision, Runtime
@@ -27,6 +28,7 @@ from cubemt.translator.scheduler import Scheduler
 from cubemt.translator.scoring import Score, score_pairs
 from cubemt.translator.segments import Job
 
+Text = TypeVar("Text", bound=str | Segment)
 _SEGMENTS_AHEAD = 768  # for each worker, when streaming
 
 
@@ -46,7 +48,7 @@ class Options(TypedDict, total=False):
     glossary: Glossary | Mapping[str, str] | str | os.PathLike[str] | None
 
 
-def _many(texts: Iterable[str]) -> Iterable[str]:
+def _many(texts: Iterable[Text]) -> Iterable[Text]:
     if isinstance(texts, str | bytes):
         raise InputError("expected a list of texts; put a single text in a list")
     return texts
@@ -112,13 +114,13 @@ class Translator:
         return self._translate(texts, self._job(options, align=True))
 
     def submit(
-        self, texts: Iterable[str], *, align: bool = False, **options: Unpack[Options]
+        self, texts: Iterable[str | Segment], *, align: bool = False, **options: Unpack[Options]
     ) -> Future[list[Translation]]:
         """Start translating, and return at once. Cancelling the future drops the work left."""
         return self._start(texts, self._job(options, align=align))
 
     def stream(
-        self, texts: Iterable[str], *, align: bool = False, **options: Unpack[Options]
+        self, texts: Iterable[str | Segment], *, align: bool = False, **options: Unpack[Options]
     ) -> Generator[Translation, None, None]:
         """Translate any number of texts in bounded memory, yielding each as soon as it and all
         before it are done. `texts` is read on another thread."""
@@ -175,7 +177,7 @@ class Translator:
         if isinstance(glossary, Mapping):
             glossary = Glossary(glossary)
         elif isinstance(glossary, str | os.PathLike):
-            glossary = Glossary.read(glossary, (frame.source, frame.target))
+            glossary = Glossary.read(glossary, frame.languages)
         limits = (self.runtime.model.config.max_length, max_length)
         return Job(self.runtime.tokenizer, frame, search, nbest, raw, *limits, align, glossary)
 
@@ -183,7 +185,7 @@ class Translator:
         tasks = [task for passage in passages for task in passage.tasks]
         return self._scheduler.submit(tasks, id(job), partial(assemble, passages))
 
-    def _start(self, texts: Iterable[str], job: Job) -> Future[list[Translation]]:
+    def _start(self, texts: Iterable[str | Segment], job: Job) -> Future[list[Translation]]:
         return self._submit([plan(text, job) for text in _many(texts)], job)
 
     def _translate(self, texts: Iterable[str], job: Job) -> list[Translation]:

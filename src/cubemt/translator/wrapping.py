@@ -7,28 +7,40 @@ from functools import cached_property
 import regex
 
 from cubemt.text.edits import Edit, Edited
-from cubemt.text.protected import SPACED_LETTER
+from cubemt.text.scripts import SPACED_LETTER
 from cubemt.text.sentences import trimmed
 from cubemt.text.vocabulary import Span
 from cubemt.translator.results import Link
 
-_UNIT = regex.compile(rf"{SPACED_LETTER}+(?:[-'’.,]{SPACED_LETTER}+)*|\S", regex.V1)
+_UNIT = regex.compile(rf"{SPACED_LETTER}+(?:['’.,]{SPACED_LETTER}+)*|(?=\S)\X", regex.V1)
+_WORD = regex.compile(r"\w")
 
 
 @dataclass
 class Wrapper:
-    """Some of the source, with the tags around it. A missing tag is in another segment."""
+    """Some of the source, with the codes around it. A code that is None is in another segment."""
 
     start: int
     end: int
-    before: str = ""
-    after: str = ""
+    before: str | None = None
+    after: str | None = None
     children: list["Wrapper"] = field(default_factory=list)
     source: str = ""
     whole: bool = False  # whether it wraps all the source
 
+    @property
+    def complete(self) -> bool:
+        return self.before is not None and self.after is not None
+
+    @cached_property
+    def units(self) -> frozenset[str]:
+        return frozenset(_UNIT.findall(self.source))
+
     def move(self, edited: Edited) -> None:
-        self.start, self.end = trimmed(edited.text, *edited.forwards(self.start, self.end))
+        if self.start == self.end:
+            self.start = self.end = edited.forwards(self.start, self.start + 1)[0]
+        else:
+            self.start, self.end = trimmed(edited.text, *edited.forwards(self.start, self.end))
         self.source = edited.text[self.start : self.end]
         self.whole = self.source == edited.text.strip()
         for child in self.children:
@@ -38,6 +50,7 @@ class Wrapper:
 class Projection:
     def __init__(self, output: str, links: Sequence[Link]) -> None:
         self.output, self.links = output, links
+        self.emptied = 0  # how many pairs have words in the source, and found none here
 
     @cached_property
     def units(self) -> list[regex.Match[str]]:
@@ -53,57 +66,87 @@ class Projection:
             for link in self.links
             if link.target_start < end and link.target_end > start
         )
-        if unit[0][0].isalnum():
-            return vote + 0.5 * (unit[0] in wrapper.source.split())
-        return 0.1 if vote > 0 and unit[0] in wrapper.source else -0.1
+        if not _WORD.match(unit[0]):
+            return 0.1 if vote > 0 and unit[0] in wrapper.source else -0.1
+        if unit[0] not in wrapper.units:
+            return vote
+        # A word that was copied, and is written once, says more than attention does.
+        copies = sum(other[0] == unit[0] for other in self.units)
+        is_name = len(unit[0]) > 1 and not unit[0].islower()
+        return vote + (1.2 if copies == 1 and is_name else 0.5)
 
     def _best_run(self, wrapper: Wrapper, free: Sequence[int]) -> range:
         """The run of free units that matches a wrapper best; empty if there is none."""
         if wrapper.whole or not free:
             return range(free[0], free[-1] + 1) if free else range(0)
-        best, best_sum, first, running = range(0), -1e9, 0, -1.0
-        opened, closed = (
-            bool(wrapper.after and not wrapper.before),
-            bool(wrapper.before and not wrapper.after),
-        )
+        from_start = wrapper.before is None and wrapper.after is not None
+        to_end = wrapper.after is None and wrapper.before is not None
+        needs_word = wrapper.complete and bool(_WORD.search(wrapper.source))
+        best, best_sum = range(0), -1e9
+        first, running, has_word = 0, -1.0, False
         for place, index in enumerate(free):
-            if place == 0 or free[place - 1] != index - 1 or (running <= 0 and not opened):
-                first, running = index, 0.0
+            if place == 0 or free[place - 1] != index - 1 or (running <= 0 and not from_start):
+                first, running, has_word = index, 0.0, False
             running += self._affinity(wrapper, self.units[index])
-            if running > best_sum and (not closed or index == free[-1]):
+            has_word = has_word or bool(_WORD.match(self.units[index][0]))
+            allowed = (has_word or not needs_word) and (not to_end or index == free[-1])
+            if allowed and running > best_sum:
                 best, best_sum = range(first, index + 1), running
+        if needs_word and best_sum < 0 and self._is_taken(wrapper, free):
+            return range(0)
         return best
+
+    def _is_taken(self, wrapper: Wrapper, free: Sequence[int]) -> bool:
+        """Whether a wrapper's words went into one that another holds, such as a compound."""
+        own = (link for link in self.links if wrapper.start < link.source_end <= wrapper.end)
+        others = {*range(len(self.units))} - {*free}
+        spans = [self.units[index].span() for index in others]
+        return any(start < link.target_end <= end for link in own for start, end in spans)
 
     def span(self, wrapper: Wrapper) -> Span:
         run = self._best_run(wrapper, range(len(self.units)))
         return (self.units[run[0]].start(), self.units[run[-1]].end()) if run else (0, 0)
 
+    def after(self, position: int) -> int:
+        """The end of the word that translates the last one before a place in the source."""
+        earlier = [link for link in self.links if link.source_end <= position]
+        if not earlier:
+            return 0
+        end = max(earlier, key=lambda link: (link.source_end, link.target_end)).target_end
+        return next((unit.end() for unit in self.units if unit.end() >= end), len(self.output))
+
     def tags(self, wrappers: Sequence[Wrapper]) -> list[Edit]:
-        """Place every tag, in the order of writing. Pairs nest as they did, and never cross."""
+        """Place every code, in the order of writing. Pairs nest as they did, and never cross."""
         if not wrappers:
             return []
         return self._place(wrappers, range(len(self.units)), 0, len(self.output))
 
     def _place(self, wrappers: Sequence[Wrapper], room: range, start: int, end: int) -> list[Edit]:
         free, placed = [*room], []
-        # Tags that continue in other segments choose first, since they must keep to the edges.
-        for wrapper in sorted(wrappers, key=lambda wrapper: bool(wrapper.before and wrapper.after)):
+        # Pairs that continue in other segments choose first, since they must keep to the edges.
+        for wrapper in sorted(wrappers, key=lambda wrapper: wrapper.complete):
             run = self._best_run(wrapper, free) if wrapper.source else range(0)
             free = [index for index in free if index not in run]
             if run:
                 first, last = self.units[run[0]].start(), self.units[run[-1]].end()
-            else:  # it wraps nothing, so it keeps to the nearer edge
-                first = last = (
-                    start if not wrapper.before or (wrapper.after and not wrapper.start) else end
-                )
-            first, last = first if wrapper.before else start, last if wrapper.after else end
+            elif wrapper.complete:
+                first = last = min(max(self.after(wrapper.start), start), end)
+                self.emptied += bool(_WORD.search(wrapper.source))
+            else:
+                first = last = start if wrapper.before is None else end
+            first = start if wrapper.before is None else first
+            last = end if wrapper.after is None else last
             inner = self._place(wrapper.children, run, first, last)
-            order = (bool(wrapper.before), not wrapper.after, first, last)
-            placed.append(
-                (order, [(first, first, wrapper.before), *inner, (last, last, wrapper.after)])
-            )
+            order = (wrapper.before is not None, wrapper.after is None, first, last)
+            group = [
+                (first, first, wrapper.before or ""),
+                *inner,
+                (last, last, wrapper.after or ""),
+            ]
+            placed.append((order, group))
         edits, floor = [], start
         for _, group in sorted(placed, key=lambda entry: entry[0]):
             for at, _, tag in group:
-                edits.append((floor := max(floor, at), floor, tag))
+                floor = max(floor, at)
+                edits.append((floor, floor, tag))
         return edits

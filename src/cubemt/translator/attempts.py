@@ -1,0 +1,180 @@
+"""One way of showing a segment to the model, with what its translation must hold."""
+
+from dataclasses import dataclass, replace
+
+from cubemt.search.constraints import Constraints
+from cubemt.search.options import Hypothesis
+from cubemt.text.edits import Edit, Edited
+from cubemt.text.languages import short_code
+from cubemt.text.numbers import clearer_numbers, compare_numbers, number_spellings
+from cubemt.text.protected import find_identifiers
+from cubemt.text.umlauts import guess_umlauts
+from cubemt.text.vocabulary import Span
+from cubemt.translator.checks import Faults, check, stray_marks
+from cubemt.translator.masking import Masked, mask
+from cubemt.translator.outline import Segment
+from cubemt.translator.restoring import restore
+from cubemt.translator.results import Alternative, Link, Translation
+from cubemt.translator.scheduler import Task
+from cubemt.translator.segments import Job
+
+_MOST_PHRASES = 24
+Checked = tuple[Translation, Faults]
+
+
+def _overlaps(span: Span, others: list[Span]) -> bool:
+    return any(span[0] < end and start < span[1] for start, end in others)
+
+
+def _mended(output: str, links: list[Link], mends: list[Edit]) -> tuple[str, list[Link]]:
+    if not mends:
+        return output, links
+    edited = Edited(output, mends)
+    carried = (Link(*link[:2], *edited.forwards(*link[2:])) for link in links)
+    return edited.text, [link for link in carried if link.target_start < link.target_end]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    masked: Masked
+    ids: list[int]  # of the masked text
+    names: list[str]
+    terms: list[str]
+    job: Job
+
+    @classmethod
+    def prepare(
+        cls, segment: Segment, job: Job, failed: Faults | None = None, *, hide_terms: bool = False
+    ) -> "Attempt":
+        """After a failure, names that were changed are hidden, and the glossary's terms are
+        written into the source for the model to copy or, as a last resort, hidden too."""
+        text, tokenizer = segment.blanked(), job.tokenizer
+        failed = failed or Faults()
+        hidden: list[tuple[Span, str]] = []
+        shown: list[Edit] = []
+        names, terms, claimed = [], [], []
+        for span, term in segment.find_terms(job.glossary) if job.glossary else ():
+            claimed.append(span)
+            can_change = term in failed.terms and not segment.items_in(*span)
+            if (hide_terms and can_change) or not tokenizer.target.knows(term):
+                if not segment.items_in(*span):
+                    hidden.append((span, term))
+                    continue
+            elif can_change and tokenizer.source.knows(term):
+                shown.append((*span, term))
+            terms.append(term)
+        for span in find_identifiers(text):
+            name = text[slice(*span)]
+            if _overlaps(span, claimed):
+                continue
+            claimed.append(span)
+            if name in failed.names or (text.isupper() and name.isupper()):
+                hidden.append((span, name))
+            else:
+                names.append(name)
+        if failed.numbers or failed.invented:
+            clearer = clearer_numbers(text, job.frame.languages)
+            shown += [edit for edit in clearer if not _overlaps(edit[:2], claimed)]
+        masked = mask(segment, tokenizer.source, hidden, shown)
+        names = [name for name in names if name in masked.text]
+        return cls(masked, tokenizer.source.encode(masked.text), names, terms, job)
+
+    @property
+    def fits(self) -> bool:
+        return len(self.ids) <= self.job.longest_source
+
+    @property
+    def has_words(self) -> bool:
+        return any(map(str.isalpha, self.masked.without_stand_ins(self.masked.text)))
+
+    def constraints(self, faults: Faults) -> Constraints:
+        """Require everything that is checked, and forbid what went wrong."""
+        masked, vocabulary = self.masked, self.job.tokenizer.target
+        stand_ins = [atom.stand_in for atom in masked.atoms]
+        wanted = [[text] for text in (*stand_ins, *self.terms, *self.names)]
+        # With every number required, no other digit need be allowed, so none can be invented.
+        only_these_digits = bool(faults.numbers or faults.invented or faults.atoms)
+        if only_these_digits:
+            plain = masked.without_stand_ins(masked.text)
+            for text in (*self.names, *self.terms):
+                plain = plain.replace(text, "_")
+            wanted += number_spellings(plain, self.job.frame.languages)
+        spelt = [[ids for text in texts for ids in vocabulary.spellings(text)] for texts in wanted]
+        usable = [index for index, phrase in enumerate(spelt) if phrase][:_MOST_PHRASES]
+        ordered = {index for index, atom in enumerate(masked.atoms) if atom.ordered}
+        reserved = {vocabulary.unknown}
+        if only_these_digits and len(usable) == len(wanted):
+            reserved |= vocabulary.with_digits
+        no_repeat = 0
+        if faults.looping or faults.cut_off or faults.too_long:
+            no_repeat = 1 if len(self.ids) <= 3 else 3
+        return Constraints(
+            [spelt[index] for index in usable],
+            reserved=reserved,
+            ordered=[place for place, index in enumerate(usable) if index in ordered],
+            no_repeat=no_repeat,
+            shortest=1 + (len(self.ids) // 2 if faults.empty or faults.too_short else 0),
+        )
+
+    def judge(self, output: str, links: list[Link]) -> Checked:
+        """Mend what can be mended for certain, check the rest, and undo the masking."""
+        masked = self.masked
+        output, links = _mended(output, links, stray_marks(masked.text, output))
+        numbers = compare_numbers(
+            masked.without_stand_ins(masked.text),
+            masked.without_stand_ins(output),
+            self.job.frame.languages,
+        )
+        output, links = _mended(output, links, numbers.mends)
+        faults = check(masked, output, numbers, self.names, self.terms)
+        if faults.empty and self.has_words:
+            return Translation(masked.segment.text), faults
+        restored = restore(masked, output, links)
+        faults.emptied = restored.emptied
+        alignment = restored.links if self.job.align else []
+        return Translation(restored.text, alignment=alignment), faults
+
+    def _read(self, hypothesis: Hypothesis) -> Checked:
+        job, vocabulary = self.job, self.job.tokenizer.target
+        unknown = hypothesis.tokens.count(vocabulary.unknown)
+        german = unknown and short_code(job.frame.target or "") == "de"
+        guesses = guess_umlauts(hypothesis.tokens, vocabulary) if german else {}
+        judged, faults = self.judge(*job.read(self.masked.text, hypothesis, guesses))
+        faults.unknown = unknown > len(guesses)
+        faults.cut_off = not hypothesis.complete
+        translation = Translation(
+            judged.text,
+            hypothesis.score,
+            alignment=judged.alignment,
+            warnings=faults.warnings() if faults.weight else [],
+            tokens=hypothesis.length,
+        )
+        return translation, faults
+
+    def search(self, failed: Faults | None = None) -> Task[Checked]:
+        """Translate, under constraints if an earlier attempt `failed`."""
+        masked, job = self.masked, self.job
+        request, options = job.request(self.ids), job.search
+        if failed or masked.wrappers or masked.emphasised:
+            request = request._replace(align=True)
+        if failed:
+            request = request._replace(constraints=self.constraints(failed))
+            if options.method != "cube":
+                options = replace(options, method="beam")
+        hypotheses = yield options, request
+        if not hypotheses:
+            faults = Faults(empty=True)
+            return Translation(masked.segment.text, warnings=faults.warnings()), faults
+        first = self._read(hypotheses[0])
+        if not first[1].weight and job.nbest == 1:
+            return first
+        # A runner-up may be free of the fault.
+        results = [first, *map(self._read, hypotheses[1:])]
+        (best, faults), *others = sorted(results, key=lambda result: result[1].weight)
+        scores = {
+            other.text: other.score
+            for other, own in reversed(others)
+            if own.weight <= faults.weight and other.text != best.text
+        }
+        ranked = sorted(scores.items(), key=lambda other: -other[1])[: job.nbest - 1]
+        return replace(best, alternatives=[Alternative(*other) for other in ranked]), faults

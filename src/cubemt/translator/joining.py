@@ -1,0 +1,47 @@
+"""The gaps between translated sentences, which follow the target's script and not the source's."""
+
+from collections.abc import Sequence
+
+import regex
+
+from cubemt.text.languages import likely_script
+from cubemt.text.scripts import IDEOGRAPHIC, SPACED_LETTER
+from cubemt.text.vocabulary import Span
+from cubemt.translator.outline import Segment
+from cubemt.translator.results import Translation, gaps_around, join
+from cubemt.translator.segments import Job
+
+_WITHOUT_GAPS = ("Hani", "Hans", "Hant", "Jpan")
+_IDEOGRAPH = regex.compile(rf"[{IDEOGRAPHIC}]")
+_INSIDE_WORD = regex.compile(rf"(?<={SPACED_LETTER}){SPACED_LETTER}", regex.V1)
+_ONE_SPACE = regex.compile(r"(?<!\s)[ \u3000]{1,2}(?!\s)")
+
+
+def _respaced(gap: Segment, spaced: bool) -> str:
+    if any(item.code.kind in ("break", "wrap") for item in gap.items):
+        return gap.text
+    blanked = gap.blanked()
+    spaces = [*_ONE_SPACE.finditer(blanked)]
+    if len(spaces) == 1 and not blanked.replace("\0", "").strip():
+        start, end = spaces[0].span()
+        space = spaces[0][0].replace("\u3000", " ") if spaced else ""
+        return gap.text[:start] + space + gap.text[end:]
+    if not spaced or any(map(str.isspace, blanked)):
+        return gap.text
+    at = next((item.start for item in gap.items if item.code.kind == "open"), len(gap.text))
+    return f"{gap.text[:at]} {gap.text[at:]}"
+
+
+def join_sentences(
+    source: Segment, parts: Sequence[tuple[Span, Translation]], job: Job
+) -> Translation:
+    spans = gaps_around([span for span, _ in parts], len(source.text))
+    gaps = [source.text[start:end] for start, end in spans]
+    if len(parts) > 1 and not job.raw:
+        target = job.frame.languages[1]
+        needs_gaps = target is not None and likely_script(target) not in _WITHOUT_GAPS
+        for index, (start, end) in enumerate(spans[1:-1], 1):
+            if start < end or not _INSIDE_WORD.match(source.text, start):
+                spaced = needs_gaps or not _IDEOGRAPH.search(parts[index - 1][1].text)
+                gaps[index] = _respaced(source.part(start, end), spaced)
+    return join(parts, gaps)
