@@ -1,12 +1,15 @@
 """A run's folder may hold the user's files, and may be damaged between two commands."""
 
+import json
 import os
 import shutil
 import signal
+import tomllib
 from pathlib import Path
 
 import pytest
-from counting import write_task
+from counting import SMALL, write_task
+from safetensors.torch import load_file
 
 import cubemt
 from cubemt import InputError
@@ -26,9 +29,8 @@ def whole(task, tmp_path_factory):
     return cubemt.train(tmp_path_factory.mktemp("whole"), **task).folder
 
 
-@pytest.fixture(scope="module")
-def stopped_once(task, tmp_path_factory):
-    folder, update = tmp_path_factory.mktemp("stopped"), Learner.update
+def stop_after_a_step(folder, task):
+    update = Learner.update
 
     def update_and_stop(learner, rate):
         update(learner, rate)
@@ -38,6 +40,11 @@ def stopped_once(task, tmp_path_factory):
         patch.setattr(Learner, "update", update_and_stop)
         cubemt.train(folder, **task)
     return folder
+
+
+@pytest.fixture(scope="module")
+def stopped_once(task, tmp_path_factory):
+    return stop_after_a_step(tmp_path_factory.mktemp("stopped"), task)
 
 
 @pytest.fixture
@@ -122,3 +129,50 @@ def test_export_fills_the_users_empty_folder_in_place(whole, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     cubemt.export(whole, ".")
     assert "model.safetensors" in map(str, Path().iterdir()) and not [*tmp_path.glob(".*")]
+
+
+def same_weights(one, other):
+    one, other = (load_file(run / "checkpoint.safetensors") for run in (one, other))
+    return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)
+
+
+def cut_short(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def zero_the_middle(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:140] + bytes(64) + content[204:])
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("data/tokens.bin", cut_short),
+        ("data/tokens.bin", zero_the_middle),
+        ("data/blocks.npy", zero_the_middle),
+        ("data/development.json", cut_short),
+        ("data", shutil.rmtree),
+        ("vocabulary.model", zero_the_middle),
+        ("cubemt.json", Path.unlink),
+    ],
+)
+def test_damaged_preparations_are_made_again(task, whole, stopped, name, damage):
+    damage(stopped / name)
+    cubemt.train(stopped, **task)
+    assert same_weights(stopped, whole)
+
+
+def test_a_run_from_before_files_were_listed_resumes_on_its_own_data(task, tmp_path):
+    uncleaned = {"config": tomllib.loads(SMALL + "clean = false")}
+    cubemt.train(tmp_path / "whole", **task | uncleaned)
+    old = stop_after_a_step(tmp_path / "old", task | uncleaned)
+    record = json.loads((old / "run.json").read_text())
+    del record["files"], record["recipe"]["data"]["clean"]
+    del record["command"]["recipe"]["data"]["clean"]
+    (old / "run.json").write_text(json.dumps(record))
+    cut_short(old / "data/tokens.bin")
+    notes = put(old / "data/notes")
+    cubemt.train(old, **task)
+    assert same_weights(old, tmp_path / "whole")
+    assert [*(old / "data").iterdir()] == [notes]

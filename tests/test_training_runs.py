@@ -285,7 +285,7 @@ def test_a_pretrained_model_is_fine_tuned_and_exported(tiny, tmp_path, family, o
         "dev_source_file": pairs,
         "oracle": oracle,
     }
-    config = {"optimiser": {"learning_rate": 0.01}}
+    config = {"optimiser": {"learning_rate": 0.01}, "data": {"clean": False}}
     cubemt.train(tmp_path / "tuned", **options, init=tiny(family), steps=8, config=config)
     cubemt.export(tmp_path / "tuned", tmp_path / "exported")
     before, after, exported = (

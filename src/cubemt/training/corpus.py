@@ -132,3 +132,4 @@ class Corpus:
                     )
                 start = Position()
                 del examples
+            start = Position()

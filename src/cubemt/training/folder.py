@@ -25,6 +25,7 @@ from cubemt.checkpoints import native
 from cubemt.checkpoints.folder import read_json
 from cubemt.errors import InputError, ModelError
 from cubemt.training.corpus import BLOCKS, DEVELOPMENT, TOKENS
+from cubemt.training.recipe import Recipe
 
 DATA = "data"
 DATA_FILES = tuple(f"{DATA}/{name}" for name in (TOKENS, BLOCKS, DEVELOPMENT))
@@ -40,6 +41,14 @@ def _digest(path: Path) -> str | None:
         return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        read_json(path)
+    except (ModelError, OSError):
+        return False
+    return True
 
 
 def _is_temporary(path: Path) -> bool:
@@ -77,14 +86,14 @@ class RunFolder:
         native.check_format(record, self.record_file)
         return record
 
+    def recipe(self) -> Recipe:
+        return Recipe.model_validate(self.record()["recipe"])
+
     def add_to_record(self, **facts: Any) -> None:
         native.write_json(self.record_file, self.record() | facts)
 
     def is_run(self) -> bool:
-        try:
-            record = read_json(self.record_file, optional=True)
-        except ModelError:
-            return False
+        record = read_json(self.record_file) if _is_json(self.record_file) else {}
         return "format" in record and isinstance(record.get("command"), dict)
 
     def _is_unused(self) -> bool:
@@ -178,14 +187,29 @@ class RunFolder:
         finally:
             shutil.rmtree(stage)
 
-    def adopt(self, stage: Path) -> None:
-        """Move the staged files into the run."""
-        staged = {
-            path.relative_to(stage).as_posix(): _digest(path)
-            for path in sorted(stage.rglob("*"))
-            if path.is_file()
-        }
+    def damaged(self) -> list[str]:
+        """The prepared files that cannot be trusted. Settings may be edited, if they stay JSON."""
         written = self._written()
+
+        def is_intact(name: str) -> bool:
+            path = self.path / name
+            if path.suffix == ".json" and name not in DATA_FILES:
+                return _is_json(path)
+            return path.is_file() and _digest(path) == written.get(name)
+
+        fixed = [name for name, digest in written.items() if digest]
+        return [name for name in sorted({*DATA_FILES, *fixed}) if not is_intact(name)]
+
+    def adopt(self, stage: Path, names: Iterable[str] | None = None) -> None:
+        """Move the staged files, or some of them, into the run."""
+        if names is None:
+            files = sorted(path for path in stage.rglob("*") if path.is_file())
+            names = [path.relative_to(stage).as_posix() for path in files]
+        staged = {name: _digest(stage / name) for name in names}
+        written = self._written()
+        for name, digest in staged.items():  # the weights depend on the very same vocabulary
+            if name not in DATA_FILES and written.get(name, digest) != digest:
+                raise ModelError(f"{self.path / name} is corrupt, and cannot be made again")
         self._check_free(staged, written)
         self.add_to_record(files=written | staged)
         for name in staged:

@@ -1,24 +1,31 @@
 """From text files to a run that is ready to start: vocabulary, corpus and sized recipe."""
 
+import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from cubemt.checkpoints import native
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.folder import read_json
+from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError
 from cubemt.kernels.target import PORTABLE
 from cubemt.text.languages import short_code
+from cubemt.text.tokenizer import Tokenizer
 from cubemt.training import sizing
+from cubemt.training.cleaning import IN_DEVELOPMENT, Cleaned, list_skipped
 from cubemt.training.corpus import DEVELOPMENT, encode_pairs, write_corpus
-from cubemt.training.folder import DATA, RunFolder
+from cubemt.training.folder import DATA, DATA_FILES, RunFolder
 from cubemt.training.learner import fast_bfloat16
 from cubemt.training.pairs import Pair, Parallel
 from cubemt.training.recipe import Recipe
-from cubemt.training.survey import survey, train_vocabulary
+from cubemt.training.survey import Survey, survey, train_vocabulary
 
 _SPECIAL_TOKENS = 16  # room for a prompt and language tags
 
@@ -41,6 +48,88 @@ def _settle_precision(recipe: Recipe, device: torch.device, foreign: bool) -> No
     recipe.run.precision = recipe.run.precision or ("int8" if has_int8 and not foreign else floats)  # type: ignore[assignment]
 
 
+def _write_data(
+    stage: Path,
+    recipe: Recipe,
+    corpus: Parallel,
+    development: Parallel | None,
+    tokenizer_for: Callable[[Survey], Tokenizer],
+) -> dict[str, Any]:
+    """Encode the training and the development pairs, and return their counts."""
+    held_out = [*development.read(Counter())] if development else []
+    text = Cleaned(corpus, held_out, stage) if recipe.data.clean else corpus
+    found = survey(text, 0 if development else recipe.data.held_out)
+    encode = partial(
+        encode_pairs, tokenizer=tokenizer_for(found), languages=corpus.languages, limits=recipe.data
+    )
+    usable = [*encode(held_out or found.held_out.items(), skipped=Counter(), teach=False)]
+    if not usable:
+        raise InputError("the development set has no usable pair")
+    pairs, examples = zip(*usable, strict=True)
+    (stage / DATA).mkdir()
+    native.write_json(stage / DATA / DEVELOPMENT, {"pairs": pairs, "examples": examples})
+
+    skipped: Counter[str] = Counter()
+
+    def training() -> Generator[Pair, None, None]:
+        for source, target in text.read(skipped):
+            if source not in found.held_out:
+                yield source, target
+            elif target != found.held_out[source]:
+                skipped[IN_DEVELOPMENT] += 1
+
+    with closing(training()) as remaining:
+        encoded = encode(remaining, skipped=skipped, teach=True)
+        count, tokens = write_corpus((example for _, example in encoded), stage / DATA)
+    return {
+        "pairs": count,
+        "target_tokens": tokens,
+        "development_pairs": len(pairs),
+        "skipped": skipped,
+    }
+
+
+def _write_all(
+    stage: Path,
+    recipe: Recipe,
+    corpus: Parallel,
+    development: Parallel | None,
+    init: Checkpoint | None,
+    device: torch.device,
+) -> dict[str, Any]:
+    """Write the tokeniser, the data and the model's description, and size `recipe` in place."""
+    languages = corpus.languages
+    if init:
+        sizing.check_init(recipe, init.config)
+        recipe.data.max_length = min(
+            recipe.data.max_length, init.config.max_length - _SPECIAL_TOKENS
+        )
+
+    def write_tokenizer(found: Survey) -> Tokenizer:
+        if init:
+            native.copy_tokenizer(init.folder, stage)
+            _add_prompt(stage, init, languages)
+        else:
+            size = sizing.vocabulary_size(recipe, found.size // sizing.BYTES_PER_TOKEN)
+            train_vocabulary(found.sample, size, stage / native.VOCABULARY)
+        return native.read_tokenizer(stage, *languages)
+
+    counts = _write_data(stage, recipe, corpus, development, write_tokenizer)
+    foreign = (stage / native.PRETRAINED).exists()
+    origin = init.config if init else None
+    sizing.size_run(recipe, counts["target_tokens"], device.type, origin, foreign)
+    _settle_precision(recipe, device, foreign)
+    config = (
+        sizing.continued_config(recipe, origin)
+        if origin
+        else sizing.new_config(recipe, native.read_tokenizer(stage, *languages).start + 1)
+    )
+    native.write_description(
+        stage, config, *languages, stops_early=init.stops_early if init else False
+    )
+    return counts
+
+
 def prepare(
     folder: RunFolder,
     recipe: Recipe,
@@ -50,64 +139,37 @@ def prepare(
     device: torch.device,
     say: Callable[[str], None],
 ) -> None:
+    recipe = recipe.model_copy(deep=True)
+    if recipe.data.clean is None:
+        recipe.data.clean = True
     with folder.staging() as stage:
-        recipe, languages = recipe.model_copy(deep=True), corpus.languages
-        if init:
-            sizing.check_init(recipe, init.config)
-            recipe.data.max_length = min(
-                recipe.data.max_length, init.config.max_length - _SPECIAL_TOKENS
-            )
-        held_out = [*development.read(Counter())] if development else []
-        found = survey(corpus, 0 if development else recipe.data.held_out)
-        if init:
-            native.copy_tokenizer(init.folder, stage)
-            _add_prompt(stage, init, languages)
-        else:
-            size = sizing.vocabulary_size(recipe, found.size // sizing.BYTES_PER_TOKEN)
-            train_vocabulary(found.sample, size, stage / native.VOCABULARY)
-        tokenizer = native.read_tokenizer(stage, *languages)
-
-        (stage / DATA).mkdir()
-        usable = [
-            *encode_pairs(
-                held_out or found.held_out.items(),
-                tokenizer,
-                languages,
-                recipe.data,
-                Counter(),
-                teach=False,
-            )
-        ]
-        if not usable or (development and not held_out):
-            raise InputError("the development set has no usable pair")
-        pairs, examples = zip(*usable, strict=True)
-        native.write_json(stage / DATA / DEVELOPMENT, {"pairs": pairs, "examples": examples})
-
-        skipped: Counter[str] = Counter()
-        training = (pair for pair in corpus.read(skipped) if pair[0] not in found.held_out)
-        encoded = encode_pairs(training, tokenizer, languages, recipe.data, skipped, teach=True)
-        count, tokens = write_corpus((example for _, example in encoded), stage / DATA)
-        reasons = ", ".join(f"{number:,} {reason}" for reason, number in sorted(skipped.items()))
-        say(
-            f"{count:,} training pairs, {len(pairs):,} for development; skipped {reasons or 'none'}"
-        )
-
-        foreign = (stage / native.PRETRAINED).exists()
-        sizing.size_run(recipe, tokens, device.type, init.config if init else None, foreign)
-        _settle_precision(recipe, device, foreign)
-        config = (
-            sizing.continued_config(recipe, init.config)
-            if init
-            else sizing.new_config(recipe, tokenizer.start + 1)
-        )
-        native.write_description(
-            stage, config, *languages, stops_early=init.stops_early if init else False
-        )
+        counts = _write_all(stage, recipe, corpus, development, init, device)
         folder.adopt(stage)
-    counts = {
-        "pairs": count,
-        "target_tokens": tokens,
-        "development_pairs": len(pairs),
-        "skipped": skipped,
-    }
+    say(
+        f"{counts['pairs']:,} training pairs, {counts['development_pairs']:,} for development; "
+        f"{list_skipped(counts['skipped'])}"
+    )
     folder.add_to_record(recipe=recipe.model_dump(), corpus=counts)
+
+
+def repair(
+    folder: RunFolder,
+    corpus: Parallel,
+    development: Parallel | None,
+    init: str | os.PathLike[str] | None,
+    device: torch.device,
+    say: Callable[[str], None],
+) -> None:
+    """Prepare again whichever files are missing, or not as they were written."""
+    if not (damaged := folder.damaged()):
+        return
+    say(f"preparing {', '.join(damaged)} again")
+    recipe = folder.recipe()
+    with folder.staging() as stage:
+        if set(damaged) <= set(DATA_FILES):
+            tokenizer = native.read_description(folder.path).tokenizer
+            _write_data(stage, recipe, corpus, development, lambda _: tokenizer)
+        else:
+            origin = open_checkpoint(init) if init else None
+            _write_all(stage, recipe, corpus, development, origin, device)
+        folder.adopt(stage, damaged)

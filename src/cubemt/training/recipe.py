@@ -25,6 +25,7 @@ class Data(Section):
     max_length: Count = 200  # tokens on either side
     max_ratio: Annotated[float, Field(ge=1)] = 3.0
     held_out: Count | None = None
+    clean: bool | None = None  # true for a new run; older runs, which lack it, did not clean
 
 
 class Model(Section):

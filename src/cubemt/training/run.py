@@ -27,8 +27,8 @@ from cubemt.training.learner import Learner
 from cubemt.training.loop import Loop
 from cubemt.training.objective import Objective
 from cubemt.training.pairs import Parallel
-from cubemt.training.preparation import prepare
-from cubemt.training.recipe import Recipe, load_recipe
+from cubemt.training.preparation import prepare, repair
+from cubemt.training.recipe import load_recipe
 from cubemt.training.report import Report
 from cubemt.training.shortlisting import store_shortlist
 from cubemt.training.validation import Validator
@@ -92,10 +92,8 @@ def _build_loop(
     report: Report,
     started: float,
 ) -> Loop:
-    recipe, described = (
-        Recipe.model_validate(folder.record()["recipe"]),
-        native.read_description(folder.path),
-    )
+    recipe = folder.recipe()
+    described = native.read_description(folder.path)
     model = _starting_model(described, init, recipe.run.seed).to(cluster.device)
     forced = len(described.tokenizer.frame(None, None).forced)
     learner = Learner(
@@ -189,8 +187,10 @@ def train(
             if "recipe" not in folder.record():
                 origin = open_checkpoint(init) if init else None
                 prepare(folder, recipe, corpus, development, origin, cluster.device, report.say)
-            elif "result" not in folder.record() and not folder.checkpoint.exists():
-                report.say(f"resuming {folder.path} from step 0")
+            elif "result" not in folder.record():
+                repair(folder, corpus, development, init, cluster.device, report.say)
+                if not folder.checkpoint.exists():
+                    report.say(f"resuming {folder.path} from step 0")
             return "result" in folder.record()
 
         if cluster.on_leader(open_folder):

@@ -11,6 +11,7 @@ from pathlib import Path
 from sentencepiece import SentencePieceTrainer
 
 from cubemt.errors import InputError
+from cubemt.training.cleaning import Cleaned, list_skipped
 from cubemt.training.pairs import Pair, Parallel
 
 _SAMPLE_PAIRS = 150_000
@@ -26,7 +27,7 @@ class Survey:
     held_out: dict[str, str]  # by source; no pair with one of these sources is trained on
 
 
-def survey(corpus: Parallel, hold_out: int | None) -> Survey:
+def survey(corpus: Parallel | Cleaned, hold_out: int | None) -> Survey:
     """Hold out the pairs whose sources hash lowest: `hold_out` of them or, for None, a twentieth
     of the corpus up to 1,000. Neither they nor the sample depend on the run's seed."""
     pairs = size = 0
@@ -34,7 +35,8 @@ def survey(corpus: Parallel, hold_out: int | None) -> Survey:
     lowest: list[tuple[int, str]] = []  # a heap, by negated hash
     candidates: dict[str, str] = {}
     chooser, most = random.Random(0), 1000 if hold_out is None else hold_out
-    for source, target in corpus.read(Counter()):
+    skipped: Counter[str] = Counter()
+    for source, target in corpus.read(skipped):
         pairs += 1
         size += len(encoded := source.encode()) + len(target.encode())
         clipped = (source[:_LONGEST_SAMPLED], target[:_LONGEST_SAMPLED])
@@ -56,7 +58,8 @@ def survey(corpus: Parallel, hold_out: int | None) -> Survey:
     sample = [pair for pair in sample if pair[0] not in held_out]
     if not sample:
         raise InputError(
-            f"the corpus has {pairs} pairs with text on both sides, which is too few to train on"
+            f"the corpus has {pairs} usable pairs, which is too few to train on; "
+            f"{list_skipped(skipped)}"
         )
     return Survey(pairs, size, sample, held_out)
 
