@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 _DOCUMENTS = {
     "html": "html.read_html",
     "md": "markdown.read_markdown",
-    "po": "gettext.read_po",
+    "po": "po.read_po",
     "srt": "subtitles.read_srt",
-    "xliff": "xml.read_xliff",
+    "xliff": "xliff.read_xliff",
 }
-_CORPORA = {"po": "gettext.po_pairs", "tmx": "xml.tmx_pairs", "xliff": "xml.xliff_pairs"}
+_CORPORA = {"po": "po.po_pairs", "tmx": "tmx.tmx_pairs", "xliff": "xliff.xliff_pairs"}
 _OTHER_EXTENSIONS = {"htm": "html", "xhtml": "html", "markdown": "md", "pot": "po", "xlf": "xliff"}
 
 

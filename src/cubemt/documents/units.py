@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cubemt.errors import InputError
 from cubemt.text.codes import Parts
 from cubemt.text.files import read_text
-from cubemt.text.languages import Languages, short_code
+from cubemt.text.languages import Languages
 
 LARGEST_DOCUMENT = 100 * 2**20  # bytes
 
@@ -43,26 +42,3 @@ class Document:
     render: Callable[[], bytes]  # once the units have been written, in order
     kept: int = 0  # translations that it already had
     warnings: list[tuple[int, str]] = field(default_factory=list)  # by line; writing may add more
-
-
-def already_translated(
-    existing: str, source: str, declared: str | None, languages: Languages
-) -> bool:
-    """Whether a bilingual file's entry is to be kept. A file whose target language is its source
-    language is a template, and its copies of the source are not translations."""
-    template = bool(declared and languages[0]) and short_code(declared or "") == short_code(
-        languages[0] or ""
-    )
-    return bool(existing.strip()) and not (template and existing == source)
-
-
-def check_language(name: str, declared: str | None, languages: Languages) -> None:
-    """Refuse to add translations to a file that holds another language's."""
-    if (
-        declared
-        and languages[1]
-        and short_code(declared) not in [short_code(code or "") for code in languages]
-    ):
-        raise InputError(
-            f"{name} holds translations into {declared}, so {languages[1]} cannot be added to it"
-        )

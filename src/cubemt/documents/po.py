@@ -9,7 +9,8 @@ import polib
 from babel.core import UnknownLocaleError
 from babel.messages.plurals import get_plural
 
-from cubemt.documents.units import Document, Source, Unit, already_translated, check_language
+from cubemt.documents.bilingual import already_translated, check_language
+from cubemt.documents.units import Document, Source, Unit
 from cubemt.errors import InputError
 from cubemt.text.codes import Parts, as_text
 from cubemt.text.languages import short_code

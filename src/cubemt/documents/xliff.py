@@ -9,10 +9,11 @@ from typing import Any
 
 from lxml import etree
 
-from cubemt.documents.units import Document, Source, Unit, already_translated, check_language
+from cubemt.documents.bilingual import already_translated, check_language
+from cubemt.documents.units import Document, Source, Unit
 from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts
-from cubemt.text.languages import best_language, short_code
+from cubemt.text.languages import short_code
 
 Element = Any
 _SAFE = {"resolve_entities": False, "no_network": True, "load_dtd": False}
@@ -181,21 +182,3 @@ def xliff_pairs(source: Source) -> Iterator[tuple[str, str]]:
             if declared and short_code(declared) != short_code(source.languages[1] or "")
             else pair
         )
-
-
-def tmx_pairs(source: Source) -> Iterator[tuple[str, str]]:
-    """Stream a translation memory. A unit that lacks a language gives an empty side."""
-    with _naming_faults(source), source.path.open("rb") as file:
-        for _, unit in etree.iterparse(file, tag="{*}tu", **_SAFE):
-            texts = {
-                variant.get(f"{_XML}lang") or variant.get("lang", ""): _plain(segment)
-                for variant in unit.iter("{*}tuv")
-                for segment in variant.iter("{*}seg")
-            }
-            first, second = (
-                texts.get(best_language(code or "", texts) or "", "") for code in source.languages
-            )
-            yield first, second
-            unit.clear()
-            while unit.getprevious() is not None:
-                del unit.getparent()[0]
