@@ -6,8 +6,10 @@ import shutil
 import socket
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import libretranslate_aio
@@ -81,6 +83,24 @@ def test_every_way_of_sending_fields(url):
         }
 
 
+def test_an_offer_of_http2_is_ignored(url):
+    """Java's HTTP client makes it by default."""
+    headers = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEA"}
+    answer = httpx.post(
+        f"{url}/translate", json=PAIR | {"q": HOUSE}, headers=headers, trust_env=False
+    )
+    assert answer.json() == {"translatedText": HAUS}
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["<b>" * 1500 + "a", "<![if a", "<a", "</", "<?", "&#xD800;&#99999999999;"],
+    ids=lambda page: page[:12],
+)
+def test_bad_html_is_translated_or_refused(url, page):
+    assert post(url, q=page, format="html").status_code in (200, 400)
+
+
 def test_html_keeps_its_markup_and_entities(url):
     answer = post(
         url,
@@ -104,6 +124,8 @@ def test_html_keeps_its_markup_and_entities(url):
         ({"source": "auto", "q": "Сегодня очень хорошая погода, и мы идём гулять в парк."}, 400),
         ({"format": "pdf"}, 400),
         ({"alternatives": -1}, 400),
+        ({"alignment": "perhaps"}, 400),
+        ({"target": "de-" + "x" * 100}, 400),
         ({"api_key": None}, 400),
         ({"api_key": "wrong"}, 403),
         ({"q": "a" * 5001}, 413),
@@ -161,7 +183,7 @@ def test_several_models_share_the_pairs(t5, tiny):
     assert catalogue.route(catalogue.code("zh"), "ja")[:2] == (others[1], "zh")
 
 
-def test_sigterm_finishes_accepted_work_and_no_text_is_logged():
+def test_sigterm_finishes_accepted_work_drops_a_stalled_client_and_logs_no_text():
     with serving("--to", "de") as (address, process), ThreadPoolExecutor(1) as pool:
         with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as connection:
             body = f"source=en&target=de&q={'The+house+is+small.+' * 300}".encode()
@@ -170,12 +192,33 @@ def test_sigterm_finishes_accepted_work_and_no_text_is_logged():
             connection.sendall(
                 f"{head}Content-Type: application/x-www-form-urlencoded\r\n\r\n".encode() + body
             )
+            stalled = socket.create_connection(connection.getpeername())
+            stalled.sendall(f"{head}\r\nsource=en".encode())
             assert httpx.get(f"{address}/health", trust_env=False).status_code == 200
             process.terminate()
             assert (
                 pool.submit(connection.makefile("rb").read).result(120).count(HAUS.encode()) == 300
             )
         assert process.wait(60) == 0 and process.stdout.read() == ""
+        stalled.close()
+
+
+@pytest.mark.slow
+def test_the_declared_minimums_pass(tmp_path):
+    """Install the oldest versions that the `server` extra allows, and run its tests on them."""
+    root = Path(__file__).parent.parent
+    extras = tomllib.loads((root / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    oldest = [requirement.replace(">=", "==") for requirement in extras["server"]]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--target", tmp_path, *oldest],
+        check=True,
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(root / "src")])}
+    tests = [*root.glob("tests/test_server*.py")]
+    command = [sys.executable, "-m", "pytest", *tests, "-k", "not test_the_page"]
+    assert subprocess.run(command, cwd=root, env=environment).returncode == 0
 
 
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")

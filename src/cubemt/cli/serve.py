@@ -3,6 +3,7 @@
 import signal
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -29,7 +30,7 @@ def serve(
         int, Option(min=1, max=LONGEST_LINE, help="In one request.")
     ] = 100_000,
     max_queue: Annotated[int, Option(min=1, help="Requests accepted and not yet answered.")] = 256,
-    glossary: Annotated[Path | None, Option(help="Terms to enforce in every request.")] = None,
+    glossary: Annotated[Path | None, Option(help="Terms to enforce from --from to --to.")] = None,
     precision: options.Precision = None,
     device: options.Device = "cpu",
     threads: options.Threads = None,
@@ -39,11 +40,12 @@ def serve(
         import uvicorn
 
         from cubemt.server.app import create_app
+        from cubemt.server.catalogue import Catalogue
+        from cubemt.server.connection import Connection
     except ModuleNotFoundError as error:
         raise InputError(
             f"{error.name} is not installed; install cubemt's `server` extra"
         ) from None
-    from cubemt.server.catalogue import Catalogue
     from cubemt.text.glossary import Glossary
     from cubemt.translator.translator import Translator
 
@@ -51,15 +53,13 @@ def serve(
         raise InputError("a glossary is for one language pair; name it with --from and --to")
     if api_key == "":
         raise InputError("--api-key is empty")
-    settings = {
-        "source": source,
-        "target": target,
-        "precision": precision,
-        "device": device,
-        "threads": threads,
-    }
-    catalogue = Catalogue([Translator(model, **settings) for model in models or [None]])  # type: ignore[arg-type,list-item]
     terms = Glossary.read(glossary, (source, target)) if glossary else None
+    load = partial(Translator, precision=precision, device=device, threads=threads)
+    if models and len(models) > 1:
+        translators = [load(model) for model in models]
+    else:
+        translators = [load(models[0] if models else None, source=source, target=target)]
+    catalogue = Catalogue(translators, (source, target))
     app = create_app(
         catalogue,
         api_key=api_key,
@@ -72,11 +72,10 @@ def serve(
     with socket.create_server((host, port), family=family, backlog=2048) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # The access log is off because query strings can hold users' text.
-        server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning"))
-        for number in (
-            signal.SIGINT,
-            signal.SIGTERM,
-        ):  # uvicorn raises it again once it has drained
+        server = uvicorn.Server(
+            uvicorn.Config(app, http=Connection, ws="none", access_log=False, log_level="warning")
+        )
+        for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again once drained
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         say(f"serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         sys.setswitchinterval(1e-4)  # workers need the interpreter briefly, but often

@@ -20,14 +20,25 @@ from cubemt.documents.filling import fill, segments_of
 from cubemt.documents.html import read_fragment
 from cubemt.errors import InputError
 from cubemt.server.catalogue import Catalogue
-from cubemt.server.requests import count_field, read_fields, text_field, texts_field
+from cubemt.server.detection import Detector
+from cubemt.server.requests import (
+    Fields,
+    count_field,
+    flag_field,
+    largest_body,
+    read_fields,
+    text_field,
+    texts_field,
+)
+from cubemt.server.uploads import Uploads
 from cubemt.text.glossary import Glossary
+from cubemt.text.languages import same_language
 from cubemt.translator.outline import Segment
 from cubemt.translator.results import Translation
 
 Result = TypeVar("Result")
-Fields = dict[str, Any]
 MOST_ALTERNATIVES = 10
+_FULL_UPLOADS = 32  # the bodies that are still arriving may be as large as this many, together
 _QUICK = 2000  # characters that the event loop may prepare itself
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
@@ -74,7 +85,10 @@ class Service:
     ) -> None:
         self.catalogue, self.glossary = catalogue, glossary
         self.api_key, self.character_limit, self.queue_limit = api_key, character_limit, queue_limit
+        self.detector = Detector(catalogue)
         self.accepted = 0
+        largest = largest_body(character_limit)
+        self.uploads = Uploads(largest, largest * min(queue_limit, _FULL_UPLOADS))
 
     def _authorise(self, fields: Fields) -> None:
         if self.api_key:
@@ -89,7 +103,7 @@ class Service:
 
         async def respond(request: Request) -> Response:
             try:
-                fields = await read_fields(request, self.character_limit)
+                fields = read_fields(request, await self.uploads.receive(request))
                 self._authorise(fields)
                 if self.accepted >= self.queue_limit:
                     raise HTTPException(
@@ -113,8 +127,11 @@ class Service:
 
         return respond
 
+    def _glossary(self, source: str, target: str) -> Glossary | None:
+        return self.glossary if self.catalogue.is_main(source, target) else None
+
     async def detect(self, fields: Fields) -> Any:
-        ranked = self.catalogue.detect("\n".join(texts_field(fields, self.character_limit)))
+        ranked = self.detector.detect("\n".join(texts_field(fields, self.character_limit)))
         likely = [ranked[0], *(pair for pair in ranked[1:3] if pair[1] >= 0.05)]
         return [{"confidence": round(100 * share, 1), "language": code} for code, share in likely]
 
@@ -122,10 +139,10 @@ class Service:
         self, texts: Sequence[str | Segment], source: str, target: str, **options: Any
     ) -> list[Translation]:
         plain = [text if isinstance(text, str) else text.text for text in texts]
-        if source == target:
+        if same_language(source, target):
             return [Translation(text) for text in plain]
         translator, by, to = self.catalogue.route(source, target)
-        options |= {"source": by, "target": to, "glossary": self.glossary}
+        options |= {"source": by, "target": to, "glossary": self._glossary(source, target)}
         if sum(map(len, plain)) + len(plain) <= _QUICK:
             return await asyncio.wrap_future(translator.submit(texts, **options))
         submitting = asyncio.ensure_future(asyncio.to_thread(translator.submit, texts, **options))
@@ -151,21 +168,17 @@ class Service:
 
     async def translate(self, fields: Fields) -> Any:
         texts = texts_field(fields, self.character_limit)
-        source, target = (
-            text_field(fields, "source"),
-            self.catalogue.code(text_field(fields, "target")),
-        )
-        kind, align = (
-            text_field(fields, "format", "text").lower(),
-            fields.get("alignment") in (True, "true"),
-        )
+        source = text_field(fields, "source")
+        target = self.catalogue.code(text_field(fields, "target"))
+        kind = text_field(fields, "format", "text").lower()
+        align = flag_field(fields, "alignment")
         alternatives = count_field(fields, "alternatives", MOST_ALTERNATIVES)
         if kind not in ("text", "html"):
             raise InputError(f"{kind[:40]} format is not supported")
         columns: dict[str, list[Any]] = {}
         if source.lower() == "auto":
             sample = "\n".join(texts)
-            source, share = self.catalogue.detect_source(
+            source, share = self.detector.detect_source(
                 re.sub(r"<[^<>]*>", " ", sample) if kind == "html" else sample, target
             )
             columns["detectedLanguage"] = [
@@ -195,8 +208,7 @@ class Service:
 
     def settings(self) -> Fields:
         languages = {language["code"]: language for language in self.catalogue.languages()}
-        source = next(iter(self.catalogue.routes))
-        pair = {"source": source, "target": next(iter(self.catalogue.routes[source]))}
+        pair = dict(zip(("source", "target"), self.catalogue.main_pair, strict=True))
         return {
             "charLimit": self.character_limit,
             "frontendTimeout": 300,
@@ -219,6 +231,7 @@ def create_app(
     queue_limit: int = 256,
     glossary: Glossary | None = None,
 ) -> FastAPI:
+    """`glossary` is for the catalogue's main pair."""
     service = Service(catalogue, api_key, character_limit, queue_limit, glossary)
     app = FastAPI(openapi_url=None)
     app.add_middleware(

@@ -1,72 +1,93 @@
-"""The language pairs that a server's models cover, and detecting a text's language."""
+"""The language pairs that a server's models cover."""
 
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from babel import Locale
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
 from cubemt.errors import InputError
-from cubemt.text.languages import best_language, script_of, short_code
+from cubemt.server.codes import english_name, public_code, public_codes, unaliased
+from cubemt.text.languages import (
+    Languages,
+    best_language,
+    choose_language,
+    region_of,
+    same_language,
+    script_of,
+    short_code,
+)
 from cubemt.translator.translator import Translator
 
-_ALIASES = {"zh": "zh-Hans", "zt": "zh-Hant", "pb": "pt-BR"}
-_SURE = 0.9
-_SAMPLE = 2000  # characters that detection reads
-Route = tuple[Translator, str, str]  # with the model's own codes
+Route = tuple[Translator, str, str]  # with the codes to give the translator
+_LONGEST_CODE = 40
 
 
-def _public_codes(codes: Sequence[str]) -> dict[str, str]:
-    """Shorten a model's codes, except where two would then be the same."""
+def _side(known: Sequence[str], only: str | None, unnamed: str | None, role: str) -> dict[str, str]:
+    """The codes to give a translator for one side of its pairs, by their public codes."""
+    if only or not known:
+        given = only or unnamed
+        if not given:
+            raise InputError("a model does not name its languages; give them with --from and --to")
+        own = choose_language(given, known, role) if known else given
+        codes = {public_code(own): given}
+        known = [own]
+    else:
+        codes = public_codes(known)
+    if role == "source":
+        for own in known:  # Chinese is listed by script, and a model from plain `zh` reads both
+            if short_code(own) == "zh" and not (script_of(own) or region_of(own)):
+                codes.setdefault("zh-Hant", codes["zh-Hans"])
+    return codes
 
-    def shortened(code: str) -> str:
-        short = short_code(code)
-        return f"zh-{script_of(code) or 'Hans'}" if short == "zh" else short
 
-    uses = Counter(map(shortened, codes))
-    return {code: shortened(code) if uses[shortened(code)] == 1 else code for code in codes}
+def _routes(
+    translator: Translator, only: Languages, named: Languages
+) -> Iterator[tuple[str, str, Route]]:
+    tokenizer = translator.runtime.tokenizer
+    usual_source, usual_target = tokenizer.usual_pair
+    sources = [source for source, _ in tokenizer.prompts] or [*tokenizer.sources]
+    targets = [target for _, target in tokenizer.prompts] or [*tokenizer.targets]
+    for (by, source), (to, target) in product(
+        _side(sources, only[0], translator.source or usual_source or named[0], "source").items(),
+        _side(targets, only[1], translator.target or usual_target or named[1], "target").items(),
+    ):
+        prompted = not tokenizer.prompts or (
+            (best_language(source, sources, reading=True), best_language(target, targets))
+            in tokenizer.prompts
+        )
+        if prompted and source != target and not same_language(by, to):
+            yield by, to, (translator, source, target)
+
+
+def _closest_first(wanted: str, sources: Collection[str]) -> Iterator[str]:
+    remaining = [*sources]
+    while source := best_language(wanted, remaining, reading=True):
+        yield source
+        remaining.remove(source)
 
 
 class Catalogue:
-    def __init__(self, translators: Sequence[Translator]) -> None:
-        self.routes: dict[
-            str, dict[str, Route]
-        ] = {}  # by source and then target; the first model wins
-        for translator in translators:
-            tokenizer = translator.runtime.tokenizer
-            sources = [*dict.fromkeys(source for source, _ in tokenizer.prompts)] or [
-                *tokenizer.sources
-            ]
-            targets = [target for _, target in tokenizer.prompts] or [*tokenizer.targets]
-            if len(translators) == 1 or not (
-                sources and targets
-            ):  # --from and --to narrow one model
-                usual = tokenizer.usual_pair
-                sides = zip(
-                    (sources, targets), (translator.source, translator.target), usual, strict=True
-                )
-                sources, targets = (
-                    [best_language(given, known) or given]
-                    if given
-                    else known or [*filter(None, [own])]
-                    for known, given, own in sides
-                )
-            if not (sources and targets):
-                raise InputError(
-                    "a model does not name its languages; give them with --from and --to"
-                )
-            for (source, by), (target, to) in product(
-                _public_codes(sources).items(), _public_codes(targets).items()
-            ):
-                if by != to and (not tokenizer.prompts or (source, target) in tokenizer.prompts):
-                    self.routes.setdefault(by, {}).setdefault(to, (translator, source, target))
-        self.codes = sorted(
-            {*self.routes, *(to for targets in self.routes.values() for to in targets)}
-        )
-        self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    """A single translator's own `source` and `target` narrow it to those languages.
+
+    `named` is the server's main pair, which also names the languages of a model that does not.
+    """
+
+    def __init__(self, translators: Sequence[Translator], named: Languages = (None, None)) -> None:
+        self.routes: dict[str, dict[str, Route]] = {}  # by public source and target
+        for number, translator in enumerate(translators, 1):
+            only = (translator.source, translator.target) if len(translators) == 1 else (None, None)
+            routes = [*_routes(translator, only, named)]
+            if not routes:
+                raise InputError(f"model {number} has no pair of different languages to serve")
+            for source, target, route in routes:  # the first model wins
+                self.routes.setdefault(source, {}).setdefault(target, route)
+        targets = {target for routes in self.routes.values() for target in routes}
+        self.codes = sorted({*self.routes, *targets})
+        main_pair = self.pair(*named)
+        if main_pair is None:
+            raise InputError(
+                f"no model translates from {named[0] or 'any language'} to {named[1] or 'another'}"
+            )
+        self.main_pair = main_pair
 
     def warm_up(self) -> None:
         """Compile and calibrate now, so that no request waits for it."""
@@ -79,44 +100,37 @@ class Catalogue:
                 translator.translate_detailed(["Hello."], source=source, target=target)
 
     def languages(self) -> list[dict[str, Any]]:
-        names = Locale("en").languages
         return [
-            {
-                "code": code,
-                "name": names.get(code.replace("-", "_")) or names.get(short_code(code), code),
-                "targets": sorted(self.routes.get(code, ())),
-            }
+            {"code": code, "name": english_name(code), "targets": sorted(self.routes.get(code, ()))}
             for code in self.codes
         ]
 
     def code(self, wanted: str) -> str:
-        """The served language that a client's code names."""
-        with suppress(ValueError):
-            if len(wanted) < 40 and (
-                found := best_language(_ALIASES.get(wanted.lower(), wanted), self.codes)
-            ):
-                return found
-        raise InputError(f"{wanted[:40]} is not supported")
+        """A client's code, if it names a served language."""
+        code = unaliased(wanted)
+        if len(code) > _LONGEST_CODE or not best_language(code, self.codes, reading=True):
+            raise InputError(f"{wanted[:_LONGEST_CODE]} is not supported")
+        return code
+
+    def pair(self, source: str | None, target: str | None) -> tuple[str, str] | None:
+        """The closest served pair, in public codes. A side that is not named takes the first."""
+        for by in _closest_first(source, self.routes) if source else self.routes:
+            targets = self.routes[by]
+            to = best_language(target, targets) if target else next(iter(targets))
+            if to:
+                return by, to
+        return None
+
+    def is_main(self, source: str, target: str) -> bool:
+        """Whether a pair is translated just as the main pair is."""
+        pair = self.pair(source, target)
+        by, to = self.main_pair
+        return pair is not None and self.routes[pair[0]][pair[1]] == self.routes[by][to]
 
     def route(self, source: str, target: str) -> Route:
-        if target not in self.routes.get(source, ()):
+        pair = self.pair(source, target)
+        if pair is None:
             raise InputError(f"{target} is not available as a target language from {source}")
-        return self.routes[source][target]
-
-    def detect(self, text: str) -> list[tuple[str, float]]:
-        """The likeliest languages, with probabilities. Served ones have their served codes."""
-        ranked = self._identifier.rank(text[:_SAMPLE])
-        served = {short_code(code): code for code in reversed(self.codes)}
-        # Short texts fit many languages a little, and a served one is then the likelier.
-        total = sum(weight := [share * (20 if code in served else 1) for code, share in ranked])
-        shares = [
-            (served.get(code, code), own / total)
-            for (code, _), own in zip(ranked, weight, strict=True)
-        ]
-        return sorted(shares, key=lambda pair: -pair[1])
-
-    def detect_source(self, text: str, target: str) -> tuple[str, float]:
-        """The likeliest language that reaches `target`, unless the text is surely in another."""
-        ranked = self.detect(text)
-        usable = [(code, share) for code, share in ranked if target in self.routes.get(code, ())]
-        return ranked[0] if ranked[0][1] >= _SURE or not usable else usable[0]
+        translator, by, to = self.routes[pair[0]][pair[1]]
+        # A client's region is passed on, since it decides how numbers are written.
+        return translator, source if region_of(source) else by, target if region_of(target) else to

@@ -1,57 +1,124 @@
 """Reading a request's fields, from JSON, a form or the query string, within limits."""
 
 import json
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
+from python_multipart.multipart import FormParser, parse_options_header
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.types import Message
 
 from cubemt.errors import InputError
 
-_BYTES_PER_CHARACTER = 12  # four bytes of UTF-8, each percent-encoded
+Fields = dict[str, Any]
+
 MOST_TEXTS = 10_000
+_MOST_FIELDS = MOST_TEXTS + 16
+_BYTES_PER_CHARACTER = 12  # four bytes of UTF-8, each percent-encoded
+_NAMES = ("q", "source", "target", "format", "alternatives", "alignment", "api_key")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-async def read_fields(request: Request, character_limit: int) -> dict[str, Any]:
-    limit, size = _BYTES_PER_CHARACTER * character_limit + 65_536, 0
-    too_large = HTTPException(413, f"The request is over {limit} bytes")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-
-    async def receive() -> Message:
-        nonlocal size
-        message = await request.receive()
-        if (size := size + len(message.get("body", b""))) > limit:
-            raise too_large
-        return message
-
-    bounded, pairs = Request(request.scope, receive), request.query_params.multi_items()
-    body: Any = {}
-    if "json" in request.headers.get("content-type", "").lower():
-        try:
-            body = json.loads(await bounded.body() or b"{}")
-        except (ValueError, RecursionError):
-            body = None
-        if not isinstance(body, dict):
-            raise InputError("Invalid JSON format")
-    else:
-        async with bounded.form(
-            max_files=0, max_fields=MOST_TEXTS + 16, max_part_size=limit
-        ) as form:
-            pairs += [(key, str(value)) for key, value in form.multi_items()]
-    repeated = [value for key, value in pairs if key == "q"]
-    return dict(pairs) | ({"q": repeated} if len(repeated) > 1 else {}) | body
+def largest_body(character_limit: int) -> int:
+    return _BYTES_PER_CHARACTER * character_limit + 65_536
 
 
-def text_field(fields: dict[str, Any], name: str, default: str = "") -> str:
+def read_fields(request: Request, body: bytes) -> Fields:
+    kind, options = parse_options_header(request.headers.get("content-type", ""))
+    kind = kind.lower()
+    try:
+        pairs: list[tuple[str, Any]] = [*_urlencoded_pairs(request.scope["query_string"])]
+        if body and b"json" in kind:
+            pairs += _json_pairs(body)
+        elif body and kind == b"multipart/form-data":
+            pairs += _multipart_pairs(body, options.get(b"boundary"))
+        elif kind == b"application/x-www-form-urlencoded":
+            pairs += _urlencoded_pairs(body)
+        return _merged(pairs)
+    except UnicodeError:
+        raise InputError("Invalid request: its text is not valid UTF-8") from None
+
+
+def _unescaped(text: bytes) -> str:
+    """Escaped and unescaped bytes are both UTF-8. Starlette would read the latter as Latin-1."""
+    return unquote_to_bytes(text.replace(b"+", b" ")).decode()
+
+
+def _urlencoded_pairs(form: bytes) -> Iterator[tuple[str, str]]:
+    if form.count(b"&") >= _MOST_FIELDS:
+        raise HTTPException(413, f"The request is over {MOST_TEXTS} texts")
+    previous = b""
+    for field in filter(None, form.split(b"&")):
+        name, equals, value = field.partition(b"=")
+        if previous == b"q" and not equals:  # the rest of a text such as "Tom & Jerry"
+            raise InputError("Invalid request: write & in q as %26")
+        previous = name
+        yield _unescaped(name), _unescaped(value)
+
+
+def _json_pairs(body: bytes) -> Iterable[tuple[str, Any]]:
+    try:
+        content = json.loads(body)
+    except UnicodeError:
+        raise
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict):
+        raise InputError("Invalid JSON format")
+    return content.items()
+
+
+def _multipart_pairs(body: bytes, boundary: bytes | None) -> list[tuple[str, str]]:
+    fields: list[Any] = []
+    files: list[Any] = []
+    ends: list[bool] = []
+    limits: Any = {
+        "MAX_FIELDS": _MOST_FIELDS,
+        "MAX_FIELD_SIZE": len(body),
+        "MAX_MEMORY_FILE_SIZE": len(body),
+    }
+    try:
+        FormParser(
+            "multipart/form-data",
+            on_field=fields.append,
+            on_file=files.append,
+            on_end=lambda: ends.append(True),
+            boundary=boundary,
+            config=limits,
+        ).write(body)
+    except ValueError:
+        raise InputError("Invalid request: the multipart form is malformed") from None
+    if not ends:
+        raise InputError("Invalid request: the multipart form is cut short")
+    if files:
+        raise InputError("Invalid request: send text as a field, not as a file")
+    return [((field.field_name or b"").decode(), (field.value or b"").decode()) for field in fields]
+
+
+def _merged(pairs: list[tuple[str, Any]]) -> Fields:
+    """The API's fields. Repeating `q` makes a list, and no other field may have two values."""
+    fields: Fields = {}
+    for name in _NAMES:
+        values = [value for key, value in pairs if key == name]
+        if name == "q" and len(values) > 1:
+            fields[name] = values
+        elif any(str(value) != str(values[0]) for value in values[1:]):
+            raise InputError(f"Invalid request: {name} is given twice")
+        elif values:
+            fields[name] = values[0]
+    return fields
+
+
+def text_field(fields: Fields, name: str, default: str = "") -> str:
     value = fields.get(name) or default
     if not (value and isinstance(value, str)):
         raise InputError(f"Invalid request: missing {name} parameter")
     return value
 
 
-def texts_field(fields: dict[str, Any], character_limit: int) -> list[str]:
+def texts_field(fields: Fields, character_limit: int) -> list[str]:
     texts = (
         fields["q"]
         if isinstance(fields.get("q"), list) and fields["q"]
@@ -63,10 +130,19 @@ def texts_field(fields: dict[str, Any], character_limit: int) -> list[str]:
         raise HTTPException(
             413, f"The request is over {character_limit} characters or {MOST_TEXTS} texts"
         )
+    if any(map(_SURROGATE.search, texts)):
+        raise InputError("Invalid request: q holds half of a UTF-16 surrogate pair")
     return texts
 
 
-def count_field(fields: dict[str, Any], name: str, most: int) -> int:
+def flag_field(fields: Fields, name: str) -> bool:
+    value = str(fields.get(name) or False).lower()
+    if value not in ("true", "1", "false", "0"):
+        raise InputError(f"Invalid request: {name} must be true or false")
+    return value in ("true", "1")
+
+
+def count_field(fields: Fields, name: str, most: int) -> int:
     value = str(fields.get(name) or 0)
     if not (value.isdecimal() and len(value) < 9 and int(value) <= most):
         raise InputError(f"Invalid request: {name} must be from 0 to {most}")
