@@ -233,6 +233,14 @@ def test_detection_gives_the_listed_codes():
         assert translate(app, "auto", "en", text)["translatedText"] == text
 
 
+def test_html_is_detected_by_its_prose_and_returned_whole_in_its_own_language(echo):
+    script = "<script>" + "// This comment is written in plain English.\n" * 50 + "</script>"
+    page = f'{script}<p>Das <a href="b">Haus</a> ist klein &amp; der Garten ist groß.</p>'
+    fields = {"q": page, "source": "auto", "target": "de", "format": "html"}
+    answer = post(echo, "/translate", json=fields).json()
+    assert (answer["detectedLanguage"]["language"], answer["translatedText"]) == ("de", page)
+
+
 def test_stalled_uploads_are_bounded_and_keep_nobody_out():
     app = create_app(Catalogue([Echo("en", "de")]), character_limit=100, queue_limit=3)
 

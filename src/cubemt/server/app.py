@@ -4,7 +4,6 @@ import asyncio
 import hmac
 import json
 import logging
-import re
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from importlib.resources import files
@@ -54,6 +53,12 @@ def _json(content: Any, status: int = 200) -> Response:
         headers,
         "application/json",
     )
+
+
+def _prose(pages: list[str]) -> list[str]:
+    """The words of HTML that will be translated, without its tags, scripts and styles."""
+    units = (unit for page in pages for unit in read_fragment(page).units)
+    return ["".join(part for part in unit.parts if isinstance(part, str)) for unit in units]
 
 
 async def _unless_abandoned(request: Request, work: Awaitable[Result]) -> Result:
@@ -177,10 +182,8 @@ class Service:
             raise InputError(f"{kind[:40]} format is not supported")
         columns: dict[str, list[Any]] = {}
         if source.lower() == "auto":
-            sample = "\n".join(texts)
-            source, share = self.detector.detect_source(
-                re.sub(r"<[^<>]*>", " ", sample) if kind == "html" else sample, target
-            )
+            prose = await asyncio.to_thread(_prose, texts) if kind == "html" else texts
+            source, share = self.detector.detect_source("\n".join(prose), target)
             columns["detectedLanguage"] = [
                 {"confidence": round(100 * share, 1), "language": source}
             ] * len(texts)
