@@ -1,20 +1,26 @@
 """BLEU and chrF by sacreBLEU, with its paired bootstrap test between systems."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
+import regex
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 from sacrebleu.significance import PairedTest
 
 from cubemt.errors import InputError
-from cubemt.text.languages import short_code
+from cubemt.text.languages import likely_script
 
 Lines = Sequence[str]
+Named = Sequence[tuple[str, Lines]]
 _RESAMPLES = 1000
-# Languages written without spaces, for which sacreBLEU has no tokeniser that installs with it.
-_BY_CHARACTER = {"bo", "ja", "km", "lo", "my", "th"}
+_CHINESE = {"Hani", "Hans", "Hant"}
+# Scripts written without spaces, for which sacreBLEU has no tokeniser that installs with it.
+_UNSPACED = {"Hira", "Kana", "Khmr", "Laoo", "Mymr", "Thai", "Tibt", "Lana", "Talu", "Yiii"}
+_UNSPACED_LETTER = regex.compile("|".join(rf"\p{{Script={script}}}" for script in _UNSPACED))
 
 
 @dataclass(frozen=True)
@@ -26,25 +32,82 @@ class Measure:
 
 
 def bleu_tokenizer(language: str | None, references: Lines) -> str:
-    """Choose by the language or, where none is named, by the script of the references."""
-    if language is not None:
-        code = short_code(language)
-        return "zh" if code in ("zh", "yue", "lzh") else "char" if code in _BY_CHARACTER else "13a"
-    letters = [letter for line in references[:1000] for letter in line if letter.isalpha()]
-    kana = sum("\u3040" <= letter <= "\u30ff" for letter in letters)
-    han = sum("\u4e00" <= letter <= "\u9fff" for letter in letters)
-    return "char" if kana > len(letters) / 10 else "zh" if han > len(letters) / 4 else "13a"
+    """Choose by the language or, where its script is not known, by the script of the references."""
+    if script := language and likely_script(language):
+        return "zh" if script in _CHINESE else "char" if script in {*_UNSPACED, "Jpan"} else "13a"
+    text = "".join(references[:: len(references) // 1000 + 1])
+    letters = sum(map(str.isalpha, text))
+    if len(_UNSPACED_LETTER.findall(text)) > letters / 10:
+        return "char"
+    return "zh" if len(regex.findall(r"\p{Han}", text)) > letters / 4 else "13a"
+
+
+def _named_texts(texts: Iterable[Lines], role: str) -> Named:
+    """A string or a mapping is iterable too, and would be scored by its letters or its keys."""
+
+    def listed(items: Any) -> list[Any]:
+        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+            raise InputError(
+                f"{role}s must be a list that has a list of lines for each {role}; "
+                "for just one, pass [lines]"
+            )
+        return [*items]
+
+    named = {f"{role} {number}": listed(lines) for number, lines in enumerate(listed(texts), 1)}
+    for name, lines in named.items():
+        for number, line in enumerate(lines, 1):
+            if not isinstance(line, str) and not (line is None and role == "reference"):
+                raise InputError(f"{name}, line {number}: expected text, not {type(line).__name__}")
+    return [(name, [line or "" for line in lines]) for name, lines in named.items()]
 
 
 def evaluate(
     systems: Sequence[Lines], references: Sequence[Lines], language: str | None = None
 ) -> list[dict[str, Measure]]:
-    """Return each system's "BLEU" and "chrF". Later systems are tested against the first."""
-    if not (systems and references and references[0]):
+    """Return each system's "BLEU" and "chrF". Later systems are tested against the first.
+
+    A blank line is no reference. A line that has none must be blank in every system too.
+    """
+    return evaluate_named(
+        _named_texts(systems, "system"), _named_texts(references, "reference"), language
+    )
+
+
+def evaluate_named(
+    systems: Named, references: Named, language: str | None
+) -> list[dict[str, Measure]]:
+    """As `evaluate`, with the texts' names for its messages."""
+    if not (systems and references):
         raise InputError("there are no lines to evaluate")
-    if len(counts := {len(lines) for lines in (*systems, *references)}) > 1:
-        raise InputError(f"line counts differ: {', '.join(map(str, sorted(counts)))}")
-    tokenizer = bleu_tokenizer(language, references[0])
+    # Blank lines at the end of only some of the texts do not shift any others.
+    texts = [*references, *systems]
+    shortest = min(len(lines) for _, lines in texts)
+    if any("".join(lines[shortest:]).strip() for _, lines in texts):
+        names: dict[int, str] = {}  # the first text of each length
+        for name, lines in texts:
+            names.setdefault(len(lines), name)
+        listed = ", ".join(f"{name} has {length}" for length, name in names.items())
+        raise InputError(f"line counts differ: {listed}")
+    covered = [any(lines[at].strip() for _, lines in references) for at in range(shortest)]
+    if not any(covered):
+        raise InputError("there are no lines to evaluate")
+    for name, lines in systems:
+        for number, (line, has_reference) in enumerate(zip(lines, covered, strict=False), 1):
+            if line.strip() and not has_reference:
+                raise InputError(f"{name}, line {number}: every reference is blank on this line")
+    outputs, answers = (
+        [[*compress(lines, covered)] for _, lines in named] for named in (systems, references)
+    )
+    return _measure(outputs, answers, language)
+
+
+def _measure(
+    systems: Sequence[Lines], texts: Sequence[Lines], language: str | None
+) -> list[dict[str, Measure]]:
+    tokenizer = bleu_tokenizer(language, [line for lines in texts for line in lines])
+    # sacreBLEU leaves None out, but takes a blank for a reference of no words. That would be the
+    # nearest in length to a short output, and so lift the brevity penalty.
+    references: Any = [[line if line.strip() else None for line in lines] for lines in texts]
     metrics: dict[str, Metric] = {
         "BLEU": BLEU(tokenize=tokenizer, references=references, force=True),
         "chrF": CHRF(references=references),

@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cubemt.cli import options
-from cubemt.errors import InputError
 from cubemt.text.files import read_lines
+from cubemt.text.other_formats import refuse_other_formats
 
 
 def evaluate(
@@ -26,12 +26,13 @@ def evaluate(
     """Give the BLEU and chrF of translations, and whether they differ significantly."""
     from cubemt import evaluation
 
-    texts = {path: [*read_lines(path, encoding)] for path in (*references, *outputs)}
-    if len({*map(len, texts.values())}) > 1:
-        counts = ", ".join(f"{path} has {len(lines)}" for path, lines in texts.items())
-        raise InputError(f"line counts differ: {counts}")
-    results = evaluation.evaluate(
-        [texts[path] for path in outputs], [texts[path] for path in references], target
+    for path in (*references, *outputs):
+        refuse_other_formats(path, "a plain text file, with a translation on each line")
+    texts = {path: [*read_lines(path, encoding)] for path in dict.fromkeys(references + outputs)}
+    results = evaluation.evaluate_named(
+        [(str(path), texts[path]) for path in outputs],
+        [(str(path), texts[path]) for path in references],
+        target,
     )
     width = max(len(str(path)) for path in outputs)
     for path, measures in zip(outputs, results, strict=True):

@@ -67,6 +67,12 @@ def _encoding_of(name: str, start: bytes, encoding: str, option: str) -> str:
     return found.name
 
 
+def read_start(path: Path) -> bytes:
+    """The first bytes of a file or of a .gz file's content, by which to tell its format."""
+    with _reading(path) as binary:
+        return binary.read(256)
+
+
 def read_text(path: Path, encoding: str = "utf-8", limit: int = LARGEST_TEXT) -> str:
     """Decode a file or a .gz file by its BOM, or else by `encoding`. Line ends stay, and so does
     the BOM, as U+FEFF. The file may unpack to `limit` bytes."""
