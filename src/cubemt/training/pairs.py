@@ -4,14 +4,21 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from cubemt.documents.formats import format_of, read_pairs
 from cubemt.documents.units import Source
 from cubemt.errors import InputError
 from cubemt.text.files import in_parallel, read_lines
+from cubemt.text.identification import are_swapped
+from cubemt.text.other_formats import refuse_other_formats
+from cubemt.text.tables import read_table
 
 Pair = tuple[str, str]
+_IDENTIFIED = 200  # pairs whose languages are checked
+_FEW_FAULTS = 2
+_FAULTY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,40 +63,42 @@ class Parallel:
 
     def _raw(self, skipped: Counter[str]) -> Iterator[Sequence[str]]:
         for index, source in enumerate(self.sources):
-            if not self.targets:
-                bilingual = Source(source, self.languages, self.encoding)
-                yield from (
-                    self._table(source, skipped)
-                    if format_of(source) == "text"
-                    else read_pairs(bilingual)
-                )
-                continue
-            target = self.targets[index]
-            names = (str(source), f"{target}{' again' * (source == target)}")
-            lines = (read_lines(path, self.encoding) for path in (source, target))
-            yield from in_parallel(dict(zip(names, lines, strict=True)))
+            if self.targets:
+                yield from self._side_by_side(source, self.targets[index])
+            elif format_of(source) in ("po", "tmx", "xliff"):
+                yield from read_pairs(Source(source, self.languages, self.encoding))
+            else:
+                yield from self._table(source, skipped)
+
+    def _side_by_side(self, source: Path, target: Path) -> Iterator[Sequence[str]]:
+        for path in (source, target):
+            refuse_other_formats(path, "a plain text file, with a sentence on each line")
+        names = (str(source), f"{target}{' again' if source == target else ''}")
+        lines = (read_lines(path, self.encoding) for path in (source, target))
+        pairs = in_parallel(dict(zip(names, lines, strict=True)))
+        start = [*islice(pairs, _IDENTIFIED)]
+        if are_swapped([pair[0] for pair in start], [pair[1] for pair in start], self.languages):
+            raise InputError(
+                f"{source} seems to be in {self.languages[1]} and {target} in "
+                f"{self.languages[0]}; swap the files, or --from and --to"
+            )
+        return chain(start, pairs)
 
     def _table(self, path: Path, skipped: Counter[str]) -> Iterator[Sequence[str]]:
-        """Yield the first two columns. A row with a stray tab would be misread, so rows must
-        have as many columns as most of the first thousand do."""
-        widths = Counter(
-            line.count("\t") + 1
-            for line, _ in zip(read_lines(path, self.encoding), range(1000), strict=False)
-            if line.strip()
-        )
-        width = max(widths, key=widths.__getitem__, default=2)
-        if width < 2:
-            raise InputError(f"{path} is not tab-separated; name its translations with --target")
-        for line in read_lines(path, self.encoding):
-            cells = line.split("\t")
-            if len(cells) == width:
-                yield _unquoted(cells[0]), _unquoted(cells[1])
+        """Skip the odd faulty row. Where many are, the rest cannot be trusted either."""
+        refuse_other_formats(path, "a TSV, CSV, TMX, PO or XLIFF file")
+        faults = 0
+        sound = 0
+        example = ""
+        for entry in read_table(path, self.languages, self.encoding):
+            if entry.fault:
+                faults += 1
+                example = example or f"line {entry.line} {entry.fault}"
+                skipped["malformed"] += 1
             else:
-                skipped["malformed" if line.strip() else "empty"] += 1
-
-
-def _unquoted(cell: str) -> str:
-    """Undo a spreadsheet's quoting of a cell that holds quotation marks."""
-    inner = cell[1:-1]
-    quoted = cell == f'"{inner}"' and '""' in inner and '"' not in inner.replace('""', "")
-    return inner.replace('""', '"') if quoted else cell
+                sound += 1
+                yield entry.source, entry.target
+        if faults > _FEW_FAULTS and faults > sound * _FAULTY_SHARE:
+            raise InputError(
+                f"{path}: {faults:,} of {faults + sound:,} rows are malformed; {example}"
+            )
