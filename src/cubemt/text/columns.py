@@ -21,7 +21,8 @@ _ID = re.compile(r"(?=.*(?:[\d_]|\w[.:]/*\w))[!-~]+")
 class Columns:
     source: int
     target: int
-    width: int  # of a whole row
+    width: int  # of the heading, or else of most rows
+    padded_width: int  # with any blank cells that most rows end in
     heading: Row | None
     titles: set[int]  # the lines of other rows like the heading
     language_columns: tuple[int, ...]  # in which each row names its own two languages
@@ -79,7 +80,9 @@ class Sample:
         width = len(heading.cells) if heading else usual_width(body)
         coded = tuple(self.coded) if len(self.coded) == 2 else ()
         titles = {row.line for row, labels in self.labelled if self._is_heading(labels, False)}
-        return Columns(pair[0], pair[1], width, heading, titles, coded)
+        return Columns(
+            pair[0], pair[1], width, max(width, usual_width(body)), heading, titles, coded
+        )
 
     def _under(self, heading: Row) -> list[Row]:
         below = (row for row in self.rows if row.line > heading.line)

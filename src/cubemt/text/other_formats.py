@@ -10,7 +10,7 @@ from cubemt.text.files import read_start
 _EXTENSIONS = {
     *("xls", "xlsx", "xlsm", "xlsb", "ods", "numbers", "doc", "docx", "odt", "rtf", "pdf"),
     *("parquet", "arrow", "feather", "sqlite", "db", "json", "jsonl", "ndjson", "yaml", "yml"),
-    *("tbx", "tmx", "xlf", "xliff", "sdltb", "sdltm", "sdlxliff", "po", "pot", "mo"),
+    *("tbx", "tmx", "xlf", "xliff", "sdltb", "sdltm", "sdlxliff", "po", "pot"),
     *("xml", "sgm", "sgml", "html", "htm", "srt", "vtt"),
     *("zip", "tar", "tgz", "bz2", "xz", "zst", "7z"),
 }

@@ -32,6 +32,7 @@ def read_table(
     """Yield each row but the titles and headings. Set `terms` for a glossary, which is typed by
     hand or in a spreadsheet. A corpus's TSV is often pasted together, and quotes nothing."""
     lines = read_lines(path, encoding, "--glossary-encoding" if terms else "--encoding")
+    lines = (line.removeprefix("\ufeff") for line in lines)  # where files were joined
     if terms:  # no other file's lines are matched with these, so any CR may end one
         lines = (part for line in lines for part in line.rstrip("\r").split("\r"))
     start = _sample(lines)
@@ -154,10 +155,14 @@ class _Table:
         if self.terms and any(self.separator in text.partition("\n")[2] for text in texts):
             return "has a quotation mark that is closed only in a later row"
         width = self.columns.width
-        if any(row.cells[width:]) and not (self.terms and all(texts) and self._is_note(written)):
+        # A stray separator may push only a blank note over the edge.
+        shifted = len(row.cells) > self.columns.padded_width and width > max(pair) + 1
+        if (shifted or any(row.cells[width:])) and not (
+            self.terms and all(texts) and self._is_note(written)
+        ):
             return (
                 f"has {len(row.cells)} cells, not {width}; "
-                f"put quotation marks around a text with {self.separator!r} in it"
+                f"quote any text with {self.separator!r} in it, or name every column in a heading"
             )
         codes = [cell_at(row, at) for at in self.columns.language_columns]
         for code, language in zip(codes, self.languages, strict=False):

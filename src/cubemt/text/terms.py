@@ -14,11 +14,19 @@ def read_terms(path: Path, languages: Languages, encoding: str) -> dict[str, str
     terms: dict[str, str] = {}
     for entry in read_table(path, languages, encoding, terms=True):
         place = f"{path}, line {entry.line}"
-        term, translation = (" ".join(text.split()) for text in (entry.source, entry.target))
+        term, translation = map(_tidied, (entry.source, entry.target))
         if entry.fault:
             raise InputError(f"{place} {entry.fault}")
         if bool(term) != bool(translation):
-            raise InputError(f"{place}: expected a term and its translation")
+            advice = "" if terms else "; a title needs a heading row with the languages under it"
+            raise InputError(f"{place}: expected a term and its translation{advice}")
         if term and terms.setdefault(term, translation) != translation:
             raise InputError(f"{place}: {term!r} already has the translation {terms[term]!r}")
+    if not terms:
+        raise InputError(f"{path} has no terms")
     return terms
+
+
+def _tidied(text: str) -> str:
+    """Without the invisible characters that pasting leaves, which would stop a term matching."""
+    return " ".join(text.strip("\0\u200b\u200e\u200f\u2060\ufeff \xa0").split())
