@@ -1,12 +1,12 @@
 """Telling a sentence that was wrapped over lines from lines that stand alone."""
 
-import unicodedata
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import regex
 
+from cubemt.text.line_breaks import width
 from cubemt.text.scripts import TERMINAL
 from cubemt.text.sentences import LIST_MARKERS
 from cubemt.text.vocabulary import Span
@@ -24,14 +24,6 @@ _ENDS_SENTENCE = regex.compile(
 _MARGIN = regex.compile(r"[ \t]*+(?:>[ >]*+)?")  # indentation, and a mail's quotation marks
 _COLUMNS = regex.compile(r"\S(?:\t| {3})\s*\S|[\x00-\x08\x0b-\x1f]")
 _FIRST_LETTER = regex.compile(r"\w")
-
-
-def width(text: str) -> int:
-    """The columns that a text takes in a fixed-width font."""
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    return len(text) + wide - sum(unicodedata.category(character) == "Mn" for character in text)
 
 
 def _initial(line: str) -> str:
@@ -138,12 +130,17 @@ def group_lines(lines: Iterable[str], *, one_text: bool = False) -> Iterator[lis
     yield from unwrapper.finish()
 
 
+def wraps_between(lines: Sequence[str], start: int = 0) -> Iterator[Span]:
+    """Yield the breaks between lines that begin at `start`, each with the margins around it."""
+    for line, below in pairwise(lines):
+        end = start + len(line) + 1
+        yield start + len(line.rstrip()), end + _MARGIN.match(below).end()
+        start = end
+
+
 def find_wraps(text: str) -> Iterator[Span]:
-    """Yield the line breaks inside a text's sentences, each with the margins around it."""
+    """Yield the line breaks inside a text's sentences."""
     start = 0
     for group in group_lines(text.split("\n"), one_text=True):
-        for line, below in pairwise(group):
-            end = start + len(line) + 1
-            yield start + len(line.rstrip()), end + _MARGIN.match(below).end()
-            start = end
-        start += len(group[-1]) + 1
+        yield from wraps_between(group, start)
+        start += sum(len(line) + 1 for line in group)

@@ -55,11 +55,18 @@ def _in_parts(segment: Segment, spans: list[Span], job: Job, depth: int) -> Task
 
 
 def _with_pairs_apart(segment: Segment, job: Job, depth: int) -> Task[Judged]:
-    """Translate each pair's words alone, and let the pair stand in its sentence as a name."""
+    """Translate each link's words alone, and let the link stand in its sentence as a name. If
+    there is no link, do so with the other pairs."""
+    pairs = [*segment.outer_pairs()]
+    links = [
+        (opening, closing)
+        for opening, closing in pairs
+        if any(item.code.link for item in segment.items_in(opening.start, closing.start))
+    ]
     edits: list[Edit] = []
     inner: list[Judged] = []
     codes: list[Code] = []
-    for opening, closing in segment.outer_pairs():
+    for opening, closing in links or pairs:
         start, end = trimmed(segment.text, opening.end, closing.start)
         inner.append((yield from _judged(segment.part(start, end), job, depth)))
         words = inner[-1].translation.text
@@ -103,6 +110,8 @@ def _constrained(segment: Segment, job: Job, best: Judged, faults: Faults) -> Ta
 
 def _judged(segment: Segment, job: Job, depth: int) -> Task[Judged]:
     vocabulary = job.tokenizer.source
+    if any(segment.neighbouring_links()):  # the model would make one phrase of them
+        return (yield from _with_pairs_apart(segment, job, _DEEPEST_SPLIT))
     attempt = Attempt.prepare(segment, job)
     if not attempt.has_words:
         return _without_the_model(attempt)

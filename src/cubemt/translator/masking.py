@@ -99,7 +99,7 @@ def _wrappers(segment: Segment) -> list[Wrapper]:
         if code.kind == "mark":
             stack[-1].children.append(Wrapper(start, start, before=text, after=""))
         elif code.kind == "open":
-            wrapper = Wrapper(end, len(segment.text), before=text)
+            wrapper = Wrapper(end, len(segment.text), before=text, link=code.link)
             stack[-1].children.append(wrapper)
             stack.append(wrapper)
         elif code.kind == "close" and len(stack) > 1:

@@ -11,18 +11,17 @@ from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts, partners, settled
 from cubemt.text.edits import Edited
 from cubemt.text.glossary import Glossary
+from cubemt.text.line_breaks import gap_between
 from cubemt.text.protected import Item, find_protected
-from cubemt.text.scripts import UNSPACED, WIDE_PUNCTUATION
 from cubemt.text.sentences import clauses, sentences
 from cubemt.text.vocabulary import Span, Vocabulary
-from cubemt.text.wrapped import find_wraps
+from cubemt.text.wrapped import find_wraps, wraps_between
 
 _LETTER = regex.compile(r"\p{L}")
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}|\p{Regional_Indicator}")
 _BETWEEN_LINKS = regex.compile(r"[^\w,，、،&+]*")  # these few make a phrase of two links
-_WRAPPED_WITHOUT_SPACE = regex.compile(
-    rf"(?<=[{UNSPACED}{WIDE_PUNCTUATION}])[{UNSPACED}{WIDE_PUNCTUATION}]|(?<=\w-)\w"
-)
+_ENDS_IN_WORD = regex.compile(r"\w[\s\p{Co}]*\Z")
+_SHAPES = {"name": "Xx", "count": "25", "break": "\n"}
 # In a segment's text, each of a document's codes takes one private-use character.
 _MARKERS = (range(0xF0000, 0xFFFFE), range(0x100000, 0x10FFFE))
 MOST_CODES = 100_000
@@ -49,6 +48,12 @@ class Segment:
         return cls(text, find_protected(text))._with_wraps()
 
     @classmethod
+    def of_lines(cls, lines: Sequence[str]) -> "Segment":
+        """Lines that are known to be wrapped."""
+        text = "\n".join(lines)
+        return cls(text, find_protected(text))._with_wraps(wraps_between(lines))
+
+    @classmethod
     def from_parts(cls, parts: Parts) -> "Segment":
         """A document's segment. An opening or closing code without its partner is a break."""
         markers = markers_for(parts)
@@ -68,11 +73,11 @@ class Segment:
                 start += 1
         return cls("".join(pieces), items)._with_wraps()
 
-    def _with_wraps(self) -> "Segment":
+    def _with_wraps(self, wraps: Iterable[Span] | None = None) -> "Segment":
         if "\n" not in self.text:
             return self
         items = [*self.items]
-        for start, end in find_wraps(self.text):
+        for start, end in find_wraps(self.text) if wraps is None else wraps:
             before = self._index(end) - 1
             if before < 0 or self.items[before].end <= start:
                 items.append(Item(start, end, Code("wrap", self.text[start:end])))
@@ -118,40 +123,55 @@ class Segment:
             index = paired.get(index, index) + 1
 
     def gap_at(self, wrap: Item) -> str:
-        """What a wrap reads as: a space, unless a line ended inside a word or in Chinese."""
-        around = self.text[max(wrap.start - 2, 0) : wrap.start]
-        joined = around + self.text[wrap.end : wrap.end + 1]
-        return "" if _WRAPPED_WITHOUT_SPACE.match(joined, len(around)) else " "
+        before = self.text[max(wrap.start - 2, 0) : wrap.start]
+        return gap_between(before, self.text[wrap.end : wrap.end + 1])
 
-    def _shapes(self) -> Iterator[str]:
-        """How a sentence splitter should see each item."""
-        links: list[bool] = []  # whether each open pair is a link
-        link_end = None
-        for item in self.items:
-            kind, shape = item.code.kind, ""
-            if kind == "open":
-                links.append(item.code.link)
-                if item.code.link and link_end is not None:
-                    shape = "\n" if self._only_separators(link_end, item.start) else ""
-                    link_end = None
-            elif kind == "close" and links and links.pop():
-                link_end = item.end
-            elif kind == "name":  # emoji are no part of the grammar, and stay at an edge
-                shape = "" if _EMOJI.match(self.text, item.start) else "Xx"
-            elif kind == "count":
-                shape = "25"
-            elif kind == "break":
-                shape = "\n"
-            elif kind == "wrap":
-                shape = self.gap_at(item)
-            yield shape
+    def neighbouring_links(self) -> Iterator[list[tuple[int, int]]]:
+        """Yield each row of links with no word between them, as their codes' indices."""
+        if sum(item.code.link for item in self.items) < 2:
+            return
+        paired, blanked = partners([item.code for item in self.items]), self.blanked()
+        row: list[tuple[int, int]] = []
+        for index, item in enumerate(self.items):
+            if (
+                not item.code.link
+                or paired.get(index, index) <= index
+                or (row and index < row[-1][1])
+            ):
+                continue
+            if row and not _BETWEEN_LINKS.fullmatch(
+                blanked, self.items[row[-1][1]].end, item.start
+            ):
+                if len(row) > 1:
+                    yield row
+                row = []
+            row.append((index, paired[index]))
+        if len(row) > 1:
+            yield row
 
-    def _only_separators(self, start: int, end: int) -> bool:
-        return bool(_BETWEEN_LINKS.fullmatch(self.part(start, end).blanked()))
+    def _menu_edges(self) -> Iterator[int]:
+        """The indices of the codes between neighbouring links that are in no sentence."""
+        for row in self.neighbouring_links():
+            start = self.items[row[0][0]].start
+            if not _ENDS_IN_WORD.search(self.text, max(start - 8, 0), start):
+                for (_, closing), (opening, _) in pairwise(row):
+                    yield from (closing, opening)
+
+    def _shape(self, item: Item) -> str:
+        """How a sentence splitter should see an item."""
+        if item.code.kind == "wrap":
+            return self.gap_at(item)
+        if _EMOJI.match(self.text, item.start):  # no part of the grammar, so it stays at an edge
+            return ""
+        return _SHAPES.get(item.code.kind, "")
 
     def _plain(self) -> Edited:
-        shapes = zip(self.items, self._shapes(), strict=True)
-        return Edited(self.text, [(item.start, item.end, shape) for item, shape in shapes])
+        parting = {*self._menu_edges()}
+        edits = [
+            (item.start, item.end, "\n" if index in parting else self._shape(item))
+            for index, item in enumerate(self.items)
+        ]
+        return Edited(self.text, edits)
 
     def _with_own_tags(self, start: int, end: int) -> Span:
         """Widen a span over the tags at its edges whose partners are inside it."""

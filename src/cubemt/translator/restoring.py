@@ -6,20 +6,12 @@ from dataclasses import dataclass
 import regex
 
 from cubemt.text.edits import Edit, Edited
-from cubemt.text.scripts import UNSPACED, WIDE_PUNCTUATION
+from cubemt.text.line_breaks import line_ends
 from cubemt.translator.masking import Atom, Masked
 from cubemt.translator.results import Link
 from cubemt.translator.wrapping import Projection
 
 _NO_BREAK = regex.compile(r"\b(\w++)([\u00a0\u202f])(?=(\w*))")
-# Where a line may end: at a space, or between characters of a script that has none.
-_LINE_END = regex.compile(
-    rf" (?![\p{{Pe}}\p{{Pf}}!?:;%])|(?<=[[{UNSPACED}{WIDE_PUNCTUATION}]--\p{{Ps}}])"
-    rf"(?=[[[{UNSPACED}]&&\p{{Lo}}]\p{{Ps}}])",
-    regex.V1,
-)
-_AFTER_PUNCTUATION = regex.compile(r"(?<=\p{Terminal_Punctuation})")
-_PUNCTUATION_PULL = 0.08  # of a sentence's length, by which a wrap moves to follow punctuation
 
 
 @dataclass(frozen=True)
@@ -68,20 +60,11 @@ def _add_wraps(masked: Masked, output: str, edits: list[Edit]) -> None:
     wraps = [item for item in segment.items if item.code.kind == "wrap"]
     if not wraps:
         return
-    gaps = [gap.span() for gap in _LINE_END.finditer(output) if not _is_edited(gap.start(), edits)]
-    for index, wrap in enumerate(wraps):
-        share = masked.edited.forwards(wrap.start, wrap.end)[0] / max(len(masked.text), 1)
-        spare = max(1, len(gaps) - (len(wraps) - index - 1))
-        distances = [
-            abs(start / len(output) - share)
-            - (_PUNCTUATION_PULL if _AFTER_PUNCTUATION.match(output, start) else 0)
-            for start, _ in gaps[:spare]
-        ]
-        span = (len(output), len(output))
-        if distances:
-            best = distances.index(min(distances))
-            span, gaps = gaps[best], gaps[best + 1 :]
-        edits.append((*span, segment.text[wrap.start : wrap.end]))
+    places = (masked.edited.forwards(wrap.start, wrap.end)[0] for wrap in wraps)
+    shares = [place / max(len(masked.text), 1) for place in places]
+    ends = line_ends(output, shares, lambda at: not _is_edited(at, edits))
+    for wrap, (start, end) in zip(wraps, ends, strict=True):
+        edits.append((start, end, segment.text[wrap.start : wrap.end]))
 
 
 def _add_capitals(masked: Masked, projection: Projection, edits: list[Edit]) -> None:
@@ -114,10 +97,10 @@ def _add_no_break_spaces(masked: Masked, output: str, edits: list[Edit]) -> None
 
 
 def restore(masked: Masked, output: str, links: Sequence[Link]) -> Restored:
-    if output == masked.text and not masked.reworded:
+    if output.split() == masked.text.split() and not masked.reworded:
         spans = (masked.edited.backwards(*link[:2]) for link in links)
         return Restored(masked.segment.text, [*dict.fromkeys(Link(*span, *span) for span in spans)])
-    projection = Projection(output, links)
+    projection = Projection(output, links, [atom.stand_in for atom in masked.atoms])
     edits = projection.tags(masked.wrappers)
     _add_atoms(masked, projection, edits)
     _add_no_break_spaces(masked, output, edits)

@@ -1,6 +1,6 @@
 """Finding the stretch of a translation that matches a stretch of its source."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from cubemt.translator.results import Link
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+(?:['’.,]{SPACED_LETTER}+)*|(?=\S)\X", regex.V1)
 _WORD = regex.compile(r"\w")
+_TIE_BREAK = 1e-5  # for each character between a word and where it was expected
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Wrapper:
     before: str | None = None
     after: str | None = None
     children: list["Wrapper"] = field(default_factory=list)
+    link: bool = False
     source: str = ""
     whole: bool = False  # whether it wraps all the source
 
@@ -48,8 +50,8 @@ class Wrapper:
 
 
 class Projection:
-    def __init__(self, output: str, links: Sequence[Link]) -> None:
-        self.output, self.links = output, links
+    def __init__(self, output: str, links: Sequence[Link], stand_ins: Collection[str]) -> None:
+        self.output, self.links, self.stand_ins = output, links, stand_ins
         self.emptied = 0  # how many pairs have words in the source, and found none here
 
     @cached_property
@@ -82,26 +84,23 @@ class Projection:
         from_start = wrapper.before is None and wrapper.after is not None
         to_end = wrapper.after is None and wrapper.before is not None
         needs_word = wrapper.complete and bool(_WORD.search(wrapper.source))
+        if wrapper.complete:  # it may not take in a placeholder, which could hide another pair
+            foreign = {*self.stand_ins} - wrapper.units
+            free = [index for index in free if self.units[index][0] not in foreign]
+        expected = self.after(wrapper.start)
         best, best_sum = range(0), -1e9
         first, running, has_word = 0, -1.0, False
         for place, index in enumerate(free):
             if place == 0 or free[place - 1] != index - 1 or (running <= 0 and not from_start):
                 first, running, has_word = index, 0.0, False
-            running += self._affinity(wrapper, self.units[index])
-            has_word = has_word or bool(_WORD.match(self.units[index][0]))
+            unit = self.units[index]
+            running += self._affinity(wrapper, unit) - _TIE_BREAK * abs(unit.start() - expected)
+            has_word = has_word or bool(_WORD.match(unit[0]))
             allowed = (has_word or not needs_word) and (not to_end or index == free[-1])
             if allowed and running > best_sum:
                 best, best_sum = range(first, index + 1), running
-        if needs_word and best_sum < 0 and self._is_taken(wrapper, free):
-            return range(0)
-        return best
-
-    def _is_taken(self, wrapper: Wrapper, free: Sequence[int]) -> bool:
-        """Whether a wrapper's words went into one that another holds, such as a compound."""
-        own = (link for link in self.links if wrapper.start < link.source_end <= wrapper.end)
-        others = {*range(len(self.units))} - {*free}
-        spans = [self.units[index].span() for index in others]
-        return any(start < link.target_end <= end for link in own for start, end in spans)
+        # Emphasis may be a word off, but a link on other words would mislead.
+        return range(0) if needs_word and wrapper.link and best_sum < 0 else best
 
     def span(self, wrapper: Wrapper) -> Span:
         run = self._best_run(wrapper, range(len(self.units)))
