@@ -1,98 +1,112 @@
-"""SubRip subtitles. A cue's lines are translated as one text, and wrapped again."""
+"""SubRip subtitles. A sentence is translated whole, and spread again over its cues."""
 
 import re
+from collections.abc import Iterator
+from datetime import timedelta
 from functools import partial
 
 import srt
 
+from cubemt.documents.speeches import Speech, split_speeches, without_reopened_tags
 from cubemt.documents.units import Document, Source, Unit
 from cubemt.errors import InputError
-from cubemt.text.codes import Code, Parts, as_text
-from cubemt.text.protected import with_codes
+from cubemt.text.codes import Code, Parts
 
-_NEW_SPEAKER = re.compile(r"(?:<[^<>]+>|\{[^{}]+\})*\s*(?:[-–—♪]|[A-Z][A-Z ]+:)")
-_MARKUP = re.compile(r"<(?=[A-Za-z/])|\{|-->")
-_HARMLESS = {"<": "‹", "{": "(", "-->": "→"}  # the format has no escapes
-_GAP = "\0"
-
-
-def _wrap(text: str, count: int) -> str:
-    """Break a line, at its gaps, into at most `count` lines of about equal length."""
-    gaps = [match.start() for match in re.finditer(_GAP, text)]
-    visible = re.sub(r"<[^<>]*>|\{[^{}]*\}", lambda tag: "\n" * len(tag[0]), text)
-
-    def width(end: int) -> int:
-        return end - visible.count("\n", 0, end)
-
-    cuts = {
-        min(gaps, key=lambda gap: abs(width(gap) - width(len(text)) * line / count))
-        for line in range(1, count)
-        if gaps
-    }
-    return "".join(
-        "\n" if at in cuts else " " if character == _GAP else character
-        for at, character in enumerate(text)
-    )
+_LONGEST_PAUSE = timedelta(seconds=3)  # inside a sentence
+_MOST_CUES = 8  # over which one is spread; more would let the text drift from its time
+_PUNCTUATED = 0.1  # the share of cues that end a sentence, in a file that marks such ends
+# The parser takes a cue with a broken timing line for more of the cue before it.
+_BROKEN_TIMING = re.compile(
+    r"^(?=.*\d\d:\d\d)(?=.*->)|(?:\A|(?<=\n\n))\d+\n\d\d:\d\d:\d\d", re.MULTILINE
+)
 
 
-def _write(cue: srt.Subtitle, heights: list[int], parts: Parts) -> None:
-    def escape(text: str) -> str:
-        return _MARKUP.sub(lambda match: _HARMLESS[match[0]], text).replace(" ", _GAP)
+def _parse(text: str, source: Source) -> list[tuple[srt.Subtitle, int]]:
+    """Return each cue, and the line on which its text begins."""
+    try:
+        cues = [*srt.parse(text)]
+    except srt.SRTParseError as error:
+        blank = len(error.unmatched_content) - len(error.unmatched_content.lstrip())
+        line = text.count("\n", 0, error.expected_start + blank) + 1
+        raise InputError(f"{source.path}, line {line}: not a subtitle") from None
+    numbered, line, read = [], 1, 0
+    for cue in cues:
+        timing_end = text.find("\n", text.find(">", read)) + 1 or len(text)
+        start = max(text.find(cue.content, timing_end), timing_end)
+        line += text.count("\n", read, start)
+        if broken := _BROKEN_TIMING.search(cue.content):
+            line += cue.content.count("\n", 0, broken.start())
+            raise InputError(f"{source.path}, line {line}: not a valid timing")
+        numbered.append((cue, line))
+        line += cue.content.count("\n")
+        read = start + len(cue.content)
+    return numbered
 
-    speeches = as_text(parts, escape).split("\n")
-    cue.content = "\n".join(
-        _wrap(speech, height) for speech, height in zip(speeches, heights, strict=True)
-    )
+
+def _chains(cues: list[srt.Subtitle], speeches: list[list[Speech]]) -> Iterator[list[Speech]]:
+    """Group the speeches that a sentence runs through."""
+    last_of_each = [own[-1] for own in speeches if own]
+    whole = sum(speech.ends_sentence for speech in last_of_each)
+    punctuated = whole >= _PUNCTUATED * len(last_of_each)
+    chain: list[Speech] = []
+    ended = timedelta(0)
+    for cue, own in zip(cues, speeches, strict=True):
+        soon = timedelta(0) <= cue.end - ended and cue.start - ended <= _LONGEST_PAUSE
+        for speech in own:
+            may_join = soon and speech is own[0] and 0 < len(chain) < _MOST_CUES
+            if chain and not (may_join and speech.continues(chain[-1], punctuated)):
+                yield chain
+                chain = []
+            chain.append(speech)
+        if own:
+            ended = cue.end
+    if chain:
+        yield chain
 
 
-def _unit(cue: srt.Subtitle, line: int) -> Unit:
-    speeches: list[list[str]] = []
-    for text in filter(None, map(str.strip, cue.content.split("\n"))):
-        if not speeches or _NEW_SPEAKER.match(text):
-            speeches.append([])
-        speeches[-1].append(text)
-    parts = with_codes("\n".join(map(" ".join, speeches)))
-    parts = [
-        Code("break", part.content)
-        if isinstance(part, Code) and part.content.startswith("{\\")
-        else part
-        for part in parts
-    ]
-    return Unit(line, parts, partial(_write, cue, [*map(len, speeches)]))
+def _spread(chain: list[Speech], translation: Parts) -> None:
+    """Cut a translation at its wraps. A pair of tags is closed at a cut, and opened again."""
+    pieces: list[Parts] = [[]]
+    opened: list[Code] = []
+    for part in translation:
+        if isinstance(part, Code) and part.kind == "wrap":
+            pieces[-1] += [Code("close", f"</{code.name}>") for code in reversed(opened)]
+            pieces.append([*opened])
+            continue
+        pieces[-1].append(part)
+        if isinstance(part, Code) and part.kind == "open":
+            opened.append(part)
+        elif isinstance(part, Code) and part.kind == "close":
+            opened.pop()
+    shown = pieces[0]
+    for speech, piece in zip(chain, pieces, strict=True):
+        # With fewer words than cues, the last words stay on the screen.
+        if any(part.strip() if isinstance(part, str) else part.kind == "name" for part in piece):
+            shown = piece
+        speech.parts = shown if len(chain) > 1 else piece
+
+
+def _unit(chain: list[Speech]) -> Unit:
+    parts: Parts = []
+    for speech in chain:
+        speech.set_ellipses_aside(at_start=speech is not chain[0], at_end=speech is not chain[-1])
+        parts += speech.parts if speech is chain[0] else [Code("wrap", ""), *speech.parts]
+    return Unit(chain[0].line, without_reopened_tags(parts), partial(_spread, chain))
 
 
 def read_srt(source: Source) -> Document:
     original = source.text()
-    text = original.removeprefix("\ufeff").replace("\r\n", "\n")
-    try:
-        cues = [*srt.parse(text)]
-    except srt.SRTParseError as error:
-        start = (
-            error.expected_start
-            + len(error.unmatched_content)
-            - len(error.unmatched_content.lstrip())
-        )
-        raise InputError(
-            f"{source.path}, line {text.count(chr(10), 0, start) + 1}: not a subtitle"
-        ) from None
-    units, line, at = [], 1, 0
-    for cue in cues:
-        start = text.find(cue.content, text.find(">", at))
-        line, at = line + text.count("\n", at, start), start
-        # The parser takes a cue with a broken timing line for more of the cue before it.
-        if broken := re.search(
-            r"^.*\d\d:\d\d.*->|^.*->.*\d\d:\d\d|(?<=\n\n)\d+\n\d\d:", cue.content, re.MULTILINE
-        ):
-            line += cue.content.count("\n", 0, broken.start())
-            raise InputError(f"{source.path}, line {line}: not a valid timing")
-        units.append(_unit(cue, line))
-        line, at = line + cue.content.count("\n"), at + len(cue.content)
+    numbered = _parse(re.sub(r"\r\n?", "\n", original.removeprefix("\ufeff")), source)
+    cues = [cue for cue, _ in numbered]
+    speeches = [split_speeches(cue.content, line) for cue, line in numbered]
+    units = [_unit(chain) for chain in _chains(cues, speeches)]
+    units += [unit for own in speeches for speech in own for unit in speech.captions]
 
     def render() -> bytes:
-        end = "\r\n" if "\r\n" in original else "\n"
-        return (
-            "\ufeff" * original.startswith("\ufeff")
-            + srt.compose(cues, reindex=False, strict=False, eol=end)
-        ).encode()
+        for cue, own in zip(cues, speeches, strict=True):
+            cue.content = "\n".join(speech.written() for speech in own)
+        line_end = "\r\n" if "\r\n" in original else "\n"
+        bom = "\ufeff" if original.startswith("\ufeff") else ""
+        return (bom + srt.compose(cues, reindex=False, strict=False, eol=line_end)).encode()
 
     return Document(units, render)
