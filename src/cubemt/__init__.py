@@ -7,7 +7,7 @@ from cubemt.errors import CubemtError, InputError, ModelError, TrainingError, Tr
 
 if TYPE_CHECKING:
     from cubemt.checkpoints.export import export
-    from cubemt.documents.formats import translate_document
+    from cubemt.documents.translating import translate_document
     from cubemt.evaluation import evaluate
     from cubemt.training.run import train
     from cubemt.translator.results import Translation
@@ -35,7 +35,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "export": "checkpoints.export",
     "train": "training.run",
-    "translate_document": "documents.formats",
+    "translate_document": "documents.translating",
 }
 
 

@@ -32,6 +32,11 @@ class Checkpoint:
         """Whether the logits were measured to be close enough to log-probabilities."""
         return self.mean_abs_log_z is not None and self.mean_abs_log_z <= SELF_NORMALISED_WITHIN
 
+    def stamp(self) -> list[tuple[str, int, int]]:
+        """The weights' files, with sizes and times that change when they are replaced."""
+        paths = sorted([*self.folder.glob("*.safetensors"), *self.folder.glob("*.bin")])
+        return [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in paths]
+
     def read(self, name: str, shape: torch.Size) -> Tensor:
         """Return one parameter as float32, in memory of its own."""
         try:

@@ -1,50 +1,19 @@
 """`cubemt translate`"""
 
-import json
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from cubemt.cli import options
 from cubemt.cli.progress import say, with_progress
+from cubemt.documents.formats import TRANSLATABLE, choose_format
 from cubemt.errors import InputError
 from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method
-from cubemt.text.files import read_lines, writing
 
 if TYPE_CHECKING:
-    from cubemt.translator.translator import Options, Translator
-
-Format = Literal["text", "html", "md", "po", "srt", "xliff"]
-# JSON allows these in a string, but some readers end a line at them.
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-
-
-def _translate_lines(
-    translator: "Translator",
-    path: Path | None,
-    output: Path | None,
-    encoding: str,
-    as_json: bool,
-    settings: "Options",
-) -> None:
-    with (
-        writing(output) as out,
-        closing(
-            translator.stream(read_lines(path, encoding), align=as_json, **settings)
-        ) as translations,
-        closing(with_progress(translations, path, encoding, output)) as shown,
-    ):
-        for number, translation in enumerate(shown, 1):
-            for warning in translation.warnings:
-                say(f"warning: line {number}: {warning}")
-            if as_json:
-                record = json.dumps({"line": number, **asdict(translation)}, ensure_ascii=False)
-                out.write(f"{record.translate(_LINE_BREAKS)}\n")
-            else:
-                out.write(f"{translation.text}\n")
+    from cubemt.translator.translator import Options
 
 
 def translate(
@@ -54,9 +23,16 @@ def translate(
     path: Annotated[Path | None, Option("--input", "-i", help="By default, stdin.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
     kind: Annotated[
-        Format | None, Option("--format", help="By default, by the input's extension.")
+        str | None,
+        Option(
+            "--format", help=f"{', '.join(TRANSLATABLE)}. By default, by the input's extension."
+        ),
     ] = None,
     glossary: Annotated[Path | None, Option(help="A CSV or TSV file of terms to enforce.")] = None,
+    glossary_encoding: Annotated[str, Option(help="The glossary's own encoding.")] = "utf-8",
+    review_mark: Annotated[
+        bool, Option(help="In PO and XLIFF files, mark translations as needing review.")
+    ] = True,
     search: Annotated[Method, Option(help="`--search beam --beam 1` is greedy.")] = "cube",
     beam: Annotated[int, Option(help="The most hypotheses to keep.")] = DEFAULT_BEAM,
     margin: Annotated[
@@ -81,13 +57,15 @@ def translate(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Translate lines of text, or a document."""
-    from cubemt.documents.formats import format_of, translate_document
+    from cubemt.documents.lines import translate_lines
+    from cubemt.documents.translating import translate_document
     from cubemt.text.glossary import Glossary
     from cubemt.translator.translator import Translator
 
     path, output = (None if given == Path("-") else given for given in (path, output))
-    name, as_json = kind or (format_of(path) if path else "text"), as_json or nbest is not None
-    if name != "text" and (as_json or path is None):
+    as_json = as_json or nbest is not None
+    chosen = choose_format(path, kind)
+    if not chosen.is_plain and (as_json or path is None):
         raise InputError(
             "a document is read from a file with -i, and has no --json or --nbest; see --format"
         )
@@ -106,15 +84,28 @@ def translate(
         "nbest": 1 if nbest is None else nbest,
         "raw": raw,
         "full_softmax": full_softmax,
-        "glossary": Glossary.read(glossary, (frame.source, frame.target), encoding)
+        "glossary": Glossary.read(glossary, frame.languages, glossary_encoding)
         if glossary
         else None,
     }
-    if name == "text" or path is None:
-        _translate_lines(translator, path, output, encoding, as_json, settings)
+    if chosen.is_plain or path is None:
+        unwrap = chosen.name == "text"
+        lines = translate_lines(
+            translator, path, output, encoding, unwrap=unwrap, as_json=as_json, **settings
+        )
+        with closing(lines), closing(with_progress(lines, path, encoding, output)) as shown:
+            for line, warnings in enumerate(shown, 1):
+                for warning in warnings:
+                    say(f"warning: line {line}: {warning}")
     else:
         report = translate_document(
-            translator, path, output, format=name, encoding=encoding, **settings
+            translator,
+            path,
+            output,
+            format=chosen.name,
+            encoding=encoding,
+            review_mark=review_mark,
+            **settings,
         )
         for line, warning in report.warnings:
             say(f"warning: line {line}: {warning}")

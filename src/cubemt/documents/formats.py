@@ -1,84 +1,91 @@
-"""Which reader serves which file, and translating a whole document."""
+"""The formats: their extensions, and the functions that read them."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any
 
-from cubemt.documents.filling import fill, segments_of
-from cubemt.documents.units import LARGEST_DOCUMENT, Source
+from cubemt.documents.units import Document, Source
 from cubemt.errors import InputError
-from cubemt.text.files import writing
+from cubemt.text.other_formats import extension_of, name_other_format
 
-if TYPE_CHECKING:
-    from cubemt.translator.translator import Options, Translator
 
-# Each reader's module and name. They load on use, since their parsers are an extra.
-_DOCUMENTS = {
-    "html": "html.read_html",
-    "md": "markdown.read_markdown",
-    "po": "po.read_po",
-    "srt": "subtitles.read_srt",
-    "xliff": "xliff.read_xliff",
+@dataclass(frozen=True)
+class Format:
+    """Functions are named by module, and load on use, since their parsers are an extra."""
+
+    name: str
+    extensions: tuple[str, ...] = ()
+    reader: str | None = None  # takes a Source, and returns a Document
+    pairs: str | None = None  # takes a Source, and yields its translations
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.reader or self.pairs)
+
+    def read(self, source: Source) -> Document:
+        assert self.reader
+        return _call(self.reader, source)
+
+
+FORMATS = {
+    entry.name: entry
+    for entry in (
+        Format("text"),
+        Format("lines"),  # text whose lines are never joined
+        Format("html", ("html", "htm", "xhtml"), "html.read_html"),
+        Format("md", ("md", "markdown", "mdown", "mkd"), "markdown.read_markdown"),
+        Format("po", ("po", "pot"), "po.read_po", "po.po_pairs"),
+        Format("srt", ("srt",), "subtitles.read_srt"),
+        Format("tmx", ("tmx",), pairs="tmx.tmx_pairs"),
+        Format("xliff", ("xliff", "xlf"), "xliff.read_xliff", "xliff.xliff_pairs"),
+    )
 }
-_CORPORA = {"po": "po.po_pairs", "tmx": "tmx.tmx_pairs", "xliff": "xliff.xliff_pairs"}
-_OTHER_EXTENSIONS = {"htm": "html", "xhtml": "html", "markdown": "md", "pot": "po", "xlf": "xliff"}
+TRANSLATABLE = [name for name, entry in FORMATS.items() if entry.reader or entry.is_plain]
+
+
+def _call(function: str, source: Source) -> Any:
+    module, name = function.rsplit(".", 1)
+    try:
+        found = getattr(import_module(f"cubemt.documents.{module}"), name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{source.path}: {error.name} is not installed; install cubemt's `documents` extra"
+        ) from None
+    return found(source)
 
 
 def format_of(path: Path) -> str:
-    """A file's format by its extension: "text" unless it is one with a reader."""
-    extension = path.suffix.lower().removeprefix(".")
-    name = _OTHER_EXTENSIONS.get(extension, extension)
-    return name if name in _DOCUMENTS or name in _CORPORA else "text"
+    """A file's format by its extension, before any .gz: text unless it is one with a reader."""
+    extension = extension_of(path)
+    return next((name for name, entry in FORMATS.items() if extension in entry.extensions), "text")
 
 
-def _reader(readers: dict[str, str], name: str, path: Path) -> Callable[[Source], Any]:
-    if name not in readers:
-        raise InputError(f"{path}: this needs one of the formats {', '.join(readers)}, not {name}")
-    module, function = readers[name].split(".")
-    try:
-        return getattr(import_module(f"cubemt.documents.{module}"), function)
-    except ModuleNotFoundError as error:
+def choose_format(path: Path | None, name: str | None) -> Format:
+    """The format in which to translate a file or stdin. Unless one is named, a known format that
+    has no reader is refused, since its keys and markup would be translated as prose."""
+    if name is not None:
+        if name not in TRANSLATABLE:
+            raise InputError(f"the format must be one of {', '.join(TRANSLATABLE)}, not {name!r}")
+        return FORMATS[name]
+    if path is None:
+        return FORMATS["text"]
+    chosen = FORMATS[format_of(path)]
+    if chosen.reader:
+        return chosen
+    is_table = extension_of(path) in ("csv", "tsv")
+    if other := extension_of(path).upper() if is_table else name_other_format(path):
         raise InputError(
-            f"{path}: {error.name} is not installed; install cubemt's `documents` extra"
-        ) from None
+            f"{path}: cubemt does not translate {other} files; "
+            f"its formats, which --format can force, are {', '.join(TRANSLATABLE)}"
+        )
+    return chosen
 
 
 def read_pairs(source: Source) -> Iterator[tuple[str, str]]:
     """Yield the translations in a TMX, PO or XLIFF file, without their inline codes."""
-    return _reader(_CORPORA, format_of(source.path), source.path)(source)
-
-
-@dataclass(frozen=True)
-class DocumentReport:
-    translated: int  # units
-    kept: int  # translations that the document already had
-    warnings: list[tuple[int, str]]  # each with its line
-
-
-def translate_document(
-    translator: "Translator",
-    path: str | os.PathLike[str],
-    output: str | os.PathLike[str] | None,
-    *,
-    format: str | None = None,
-    encoding: str = "utf-8",
-    review_mark: bool = True,
-    **options: "Unpack[Options]",
-) -> DocumentReport:
-    """Translate an SRT, PO, XLIFF, HTML or Markdown file to `output` or, for None, to stdout.
-    Nothing is written unless all of it is."""
-    path = Path(path)
-    if options.get("raw"):
-        raise InputError("raw translation would not keep a document's markup; use --format text")
-    if path.stat().st_size > LARGEST_DOCUMENT:
-        raise InputError(f"{path}: over {LARGEST_DOCUMENT >> 20} MB")
-    frame = translator.frame(options.get("source"), options.get("target"))
-    read = _reader(_DOCUMENTS, format or format_of(path), path)
-    with writing(None if output is None else Path(output)) as out:
-        document = read(Source(path, frame.languages, encoding, review_mark))
-        warnings = fill(document, translator.stream(segments_of(document), **options))
-        out.buffer.write(document.render())
-    return DocumentReport(len(document.units), document.kept, warnings)
+    function = FORMATS[name := format_of(source.path)].pairs
+    if function is None:
+        raise InputError(f"{source.path}: a {name} file holds no pairs of translations")
+    return _call(function, source)

@@ -7,9 +7,10 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -141,14 +142,21 @@ def in_parallel(sides: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, ...]]
 
 
 @contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Blame the user's path for a fault with a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only if the block succeeds."""
     target = path.resolve()
     temporary = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.partial")
-    try:
+    with _naming(path):
         temporary.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
     try:
         if target.exists():
             shutil.copymode(target, temporary)
@@ -160,19 +168,27 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def is_replaceable(path: Path) -> bool:
+    """Pipes, devices and open descriptors are not."""
+    return not _DESCRIPTOR.fullmatch(str(path)) and (path.is_file() or not path.exists())
+
+
 @contextmanager
 def writing(path: Path | None) -> Iterator[TextIO]:
-    """Open a file, a .gz file or (for None) stdout for UTF-8 text. A file appears when whole."""
-    # Pipes, devices and open descriptors cannot be replaced.
-    if path is None or _DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+    """Open a file, a .gz file or (for None) stdout for UTF-8 text. A file appears when whole.
+    Until then it has no name, so that not even a kill leaves anything behind."""
+    if path is None or not is_replaceable(path):
         with open(
             path or 1, "a" if path else "w", 1, "utf-8", newline="", closefd=path is not None
         ) as stream:
             yield stream
         return
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with (
-        replacing(path) as temporary,
-        opener(temporary, "wt", encoding="utf-8", newline="") as stream,
-    ):
-        yield stream
+    with ExitStack() as stack:
+        with _naming(path):
+            spool = stack.enter_context(tempfile.TemporaryFile(dir=path.resolve().parent))
+        yield stack.enter_context(io.TextIOWrapper(spool, "utf-8", newline="", write_through=True))
+        spool.seek(0)
+        with replacing(path) as temporary:
+            packed = path.suffix.lower() == ".gz"
+            with gzip.open(temporary, "wb") if packed else temporary.open("wb") as file:
+                shutil.copyfileobj(spool, file)

@@ -1,5 +1,6 @@
 """The library's entry point for translating and scoring."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Generator, Iterable, Mapping
@@ -8,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypedDict, TypeVar, Unpack
 
+from cubemt import __version__
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
@@ -83,6 +85,7 @@ class Translator:
         self._search = SearchOptions(
             stops_early=checkpoint.stops_early, normalise=not checkpoint.self_normalised
         )
+        self._weights = (checkpoint.stamp(), precision, device)
         self._scheduler, self._screens = Scheduler(self.runtime), Screens(self.runtime)
         output: object = self.runtime.model.output
         self._shortlisted = (
@@ -144,6 +147,14 @@ class Translator:
     def frame(self, source: str | None = None, target: str | None = None) -> Frame:
         """Resolve a language pair, falling back on the translator's own."""
         return self.runtime.tokenizer.frame(source or self.source, target or self.target)
+
+    def signature(self, **options: Unpack[Options]) -> str:
+        """Describe all that shapes a call's translations, so that saved ones can be trusted."""
+        job = self._job(options, align=False)
+        settings = {name: value for name, value in options.items() if name != "glossary"}
+        terms = job.glossary.terms if job.glossary else None
+        whole = (__version__, self._weights, job.frame, sorted(settings.items()), terms)
+        return hashlib.sha256(ascii(whole).encode()).hexdigest()
 
     def _job(self, options: Options, *, align: bool) -> Job:
         if unknown := options.keys() - Options.__optional_keys__:
