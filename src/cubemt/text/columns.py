@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 
 from cubemt.errors import InputError
 from cubemt.text.delimited import Row, usual_width
@@ -50,8 +50,8 @@ def _shown(row: Row) -> str:
 
 
 class Sample:
-    """A table's first rows, without quotes. `terms` marks a glossary, whose cells are too short
-    to tell much by, and may well be product codes or foreign words."""
+    """A table's first rows, without quotes. `terms` marks a glossary, whose terms may well look
+    like ids."""
 
     def __init__(self, name: str, rows: Sequence[Row], languages: Languages, terms: bool) -> None:
         self.name = name
@@ -76,7 +76,7 @@ class Sample:
         body = self._under(heading) if heading else self.rows
         cells = self._by_column(body)
         pair = pair or self._by_content(cells)
-        self._check_content(body, pair, cells, trusted=heading is not None)
+        self._check_content(body, pair, cells, labels)
         width = len(heading.cells) if heading else usual_width(body)
         coded = tuple(self.coded) if len(self.coded) == 2 else ()
         titles = {row.line for row, labels in self.labelled if self._is_heading(labels, False)}
@@ -103,12 +103,12 @@ class Sample:
 
     def _are_codes(self, cells: Sequence[str]) -> bool:
         """Whether a column gives each row's language. Such a row would pass for a heading."""
-        if usual_width(self.rows[:_HEADING_ROWS]) < 3 or len(cells) < 2:
+        if usual_width(self.rows[:_HEADING_ROWS]) < 3:
             return False
-        return all(coded_language(cell, self.languages) for cell in cells[1:_HEADING_ROWS]) and any(
-            short_code(cell) in (short_code(code or "") for code in self.languages)
-            for cell in cells
-        )
+        codes = cells[1:_HEADING_ROWS]
+        wanted = {short_code(code) for code in self.languages if code}
+        all_codes = all(coded_language(code, self.languages) for code in codes)
+        return all_codes and not wanted.isdisjoint(map(short_code, codes))
 
     def _labels(self, row: Row) -> list[Label]:
         return [
@@ -118,11 +118,11 @@ class Sample:
 
     def _heading(self) -> tuple[Row, list[Label]] | None:
         """The row that names both languages or, failing that, one that names the columns' roles."""
-        for index, (row, labels) in enumerate(self.labelled):
-            # In "English, German" over "en, de", the first is a title.
-            if self._names_both(labels) and not any(
-                self._names_both(below) for _, below in self.labelled[index + 1 : index + 2]
-            ):
+        for (row, labels), below in zip_longest(self.labelled, self.labelled[1:]):
+            # A heading may take two rows, such as "en, de" over "Term, Translation".
+            if self._names_both(labels) and not (below and self._names_both(below[1])):
+                if below and {label.role for label in below[1]}.issuperset(ROLES):
+                    return below[0], labels
                 return row, labels
         likely = []
         on_top = True
@@ -201,13 +201,17 @@ class Sample:
         return texts
 
     def _check_content(
-        self, body: Sequence[Row], pair: Sequence[int], cells: dict[int, list[str]], trusted: bool
+        self,
+        body: Sequence[Row],
+        pair: Sequence[int],
+        cells: dict[int, list[str]],
+        labels: Sequence[Label],
     ) -> None:
         """Refuse columns that cannot be right. Under a heading, only the plainest faults count."""
         kinds = [_kind(cells.get(at, [])) for at in pair]
         for at, kind, other in zip(pair, kinds, reversed(kinds), strict=True):
-            unlikely = kind == "numbers" or (kind == "ids" and not (trusted or self.terms))
-            if unlikely and other == "text" and (not trusted or len(cells) > 2):
+            unlikely = kind == "numbers" or (kind == "ids" and not (labels or self.terms))
+            if unlikely and other == "text" and (not labels or len(cells) > 2):
                 raise self._refusal(f"column {at + 1} holds {kind}, such as {cells[at][-1]!r:.40}")
         differing = [row for row in body if cell_at(row, pair[0]) != cell_at(row, pair[1])]
         sides = [[cell_at(row, at) for row in differing] for at in pair]
@@ -217,13 +221,11 @@ class Sample:
                 f"{self.name}: column {pair[0] + 1} seems to be in {target} and column "
                 f"{pair[1] + 1} in {source}; say so in a heading row, or swap the languages"
             )
-        if trusted or not differing:
-            return
         for at, texts, language in zip(pair, sides, self.languages, strict=True):
+            if not (language and texts) or (labels and labels[at].language):
+                continue  # the heading has the last word, for a dialect or a list of names
             found = Identified(texts)
-            others = (Identified(cells[other]) for other in cells if other not in pair)
-            elsewhere = (other.likeliest == short_code(language or "") for other in others)
-            if found.is_surely_not(language) and (not self.terms or any(elsewhere)):
+            if found.is_surely_not(language):
                 raise self._refusal(f"column {at + 1} seems to be in {found.likeliest}")
 
 
