@@ -3,18 +3,15 @@
 import json
 import os
 import shutil
-import signal
 import tomllib
 from pathlib import Path
 
 import pytest
 from counting import SMALL, write_task
-from safetensors.torch import load_file
+from stopping import same_weights, stop_after_a_step
 
 import cubemt
 from cubemt import InputError
-from cubemt.errors import TrainingInterrupted
-from cubemt.training.learner import Learner
 
 STEPS = 6
 
@@ -27,19 +24,6 @@ def task(tmp_path_factory):
 @pytest.fixture(scope="module")
 def whole(task, tmp_path_factory):
     return cubemt.train(tmp_path_factory.mktemp("whole"), **task).folder
-
-
-def stop_after_a_step(folder, task):
-    update = Learner.update
-
-    def update_and_stop(learner, rate):
-        update(learner, rate)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(TrainingInterrupted):
-        patch.setattr(Learner, "update", update_and_stop)
-        cubemt.train(folder, **task)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -129,11 +113,6 @@ def test_export_fills_the_users_empty_folder_in_place(whole, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     cubemt.export(whole, ".")
     assert "model.safetensors" in map(str, Path().iterdir()) and not [*tmp_path.glob(".*")]
-
-
-def same_weights(one, other):
-    one, other = (load_file(run / "checkpoint.safetensors") for run in (one, other))
-    return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)
 
 
 def cut_short(path):

@@ -20,6 +20,7 @@ from cubemt import InputError, ModelError, TrainingError, Translator
 from cubemt.checkpoints import native
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import TrainingInterrupted
+from cubemt.training.folder import RunFolder
 from cubemt.training.learner import Learner
 
 
@@ -173,7 +174,7 @@ def test_a_folder_from_before_the_residual_encoder_opens_and_resumes(task, tmp_p
 def test_self_normalisation_starts_with_log_z_centred(task, trained, tmp_path, continued):
     options = task | {"init": trained.folder} if continued else task
     cubemt.train(tmp_path, **options, self_norm=0.5, steps=1)
-    first = json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[0])
+    first = next(entry for entry in RunFolder(tmp_path).read_log() if "loss" in entry)
     assert first["loss"] < first["nll"] + 1.5  # log Z would otherwise be over 5, and add 12
 
 
@@ -250,8 +251,10 @@ def test_a_finished_run_is_never_touched(task, trained, cli, tmp_path):
     before = contents()
     status, _, err = cli(*command(task, trained.folder, "--steps", 150))
     assert status == 0 and "nothing to do" in err
-    status, _, err = cli(*command(task, trained.folder, "--steps", 151))
-    assert status == 1 and "different run.steps" in err
+    status, _, err = cli(*command(task, trained.folder, "--steps", 149))
+    assert status == 1 and "a run of 150 steps" in err
+    status, _, err = cli(*command(task, trained.folder, "--steps", 151, "--seed", 2))
+    assert status == 1 and "different run.seed" in err
     with pytest.raises(InputError, match="training data"):
         cubemt.train(trained.folder, **task | {"target_file": task["source_file"]}, steps=150)
     assert contents() == before

@@ -45,7 +45,7 @@ def train(
     threads: options.Threads = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Train or fine-tune a model. The same command resumes it."""
+    """Train or fine-tune a model. The same command resumes it, and a larger budget extends it."""
     from cubemt.training import run
 
     try:

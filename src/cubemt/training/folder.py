@@ -60,17 +60,6 @@ def _in_the_way(path: Path) -> InputError:
     return InputError(f"{path} is in the way of a file of the run; move it, or choose another -o")
 
 
-def _differences(
-    stored: Mapping[str, Any], given: Mapping[str, Any], prefix: str = ""
-) -> Iterator[str]:
-    for key in sorted(stored.keys() | given.keys()):
-        old, new = stored.get(key), given.get(key)
-        if isinstance(old, Mapping | None) and isinstance(new, Mapping | None):
-            yield from _differences(old or {}, new or {}, f"{prefix}{key}.")
-        elif old != new:
-            yield f"{prefix}{key}".removeprefix("recipe.")
-
-
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -88,6 +77,9 @@ class RunFolder:
 
     def recipe(self) -> Recipe:
         return Recipe.model_validate(self.record()["recipe"])
+
+    def order_seed(self) -> int:
+        return self.record().get("order_seed", self.recipe().run.seed)
 
     def add_to_record(self, **facts: Any) -> None:
         native.write_json(self.record_file, self.record() | facts)
@@ -114,22 +106,20 @@ class RunFolder:
             raise InputError(f"another process is training in {self.path}") from None
         with lock:
             record = self.record() if self.record_file.exists() else {}
-            if "recipe" in record:
-                if changed := [*_differences(record["command"], command)]:
-                    raise InputError(
-                        f"{self.path} holds a run with different {', '.join(changed)}; "
-                        f"choose another -o, with --init {self.path} to continue from it"
-                    )
-            else:  # new, or stopped before it had begun to train
-                if record:
-                    self._remove(self._written())
+            if "recipe" not in record:  # new, or stopped before it had begun to train
+                self._remove(record.get("files", {}))
                 self._check_free([*_MODEL_FILES, native.PRETRAINED], {})
                 native.write_json(self.record_file, {"format": native.FORMAT, "command": command})
-            if "result" not in self.record():
-                self._check_free([*DATA_FILES, *_OUTPUTS], self._written())
-                self._check_not_written(inputs)
+            if "result" not in record:
+                self._check_room()
+            self._check_not_written(inputs)
             self._remove_temporaries()
             yield
+
+    def reopen(self, record: Mapping[str, Any]) -> None:
+        """Replace the record with that of a run which has more to do."""
+        self._check_room()
+        native.write_json(self.record_file, {**record, "files": self._written()})
 
     def _written(self) -> dict[str, str | None]:
         """The run's own files. Those that never change have a digest."""
@@ -146,6 +136,9 @@ class RunFolder:
                 raise _in_the_way(path)
             if os.path.lexists(path.parent) and not path.parent.is_dir():
                 raise _in_the_way(path.parent)
+
+    def _check_room(self) -> None:
+        self._check_free([*DATA_FILES, *_OUTPUTS], self._written())
 
     def _check_not_written(self, inputs: Iterable[Path]) -> None:
         written = {(self.path / name).resolve() for name in self._written()}

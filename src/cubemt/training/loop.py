@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ from cubemt.training.memory import return_freed_memory
 from cubemt.training.oracles import gold_share
 from cubemt.training.recipe import Optimiser
 from cubemt.training.report import Report
-from cubemt.training.validation import Quality, Validator, rank
+from cubemt.training.validation import Quality, Validator, beats
 
 _LOG_EVERY = 10  # steps
 _TRIM_EVERY = 100  # steps
@@ -46,14 +46,16 @@ class Counters:
     log_size: int = 0
 
 
-def learning_rate(settings: Optimiser, step: int, progress: float) -> float:
+def learning_rate(settings: Optimiser, step: int, progress: float, extended_at: int = 0) -> float:
+    """The rate warms up at the start, and again where the run was extended."""
     warmup = max(settings.warmup_steps or 0, 1)
     decay = {
         "linear": 1 - progress,
         "inverse_sqrt": min(1, warmup / (step + 1)) ** 0.5,
         "constant": 1,
     }
-    return (settings.learning_rate or 0) * min(1, (step + 1) / warmup) * decay[settings.schedule]
+    warmth = min(1, (step - extended_at + 1) / warmup)
+    return (settings.learning_rate or 0) * warmth * decay[settings.schedule]
 
 
 class Loop:
@@ -71,8 +73,12 @@ class Loop:
         self.recipe, self.cluster = learner.recipe, learner.cluster
         self.counters = Counters()
         self.average: dict[str, Tensor] = {}
+        record = folder.record()
+        self.pretrained = bool(record["command"]["init"])
+        extended = record.get("extended", {})  # the counters as they stood then
+        self.extended_at = extended.get("step", 0)
         if folder.checkpoint.exists():
-            self._restore()
+            self._restore(extended)
         else:
             self.counters.setup_seconds = time.monotonic() - started
         self.origin = started - self.counters.seconds  # when an unbroken run would have begun
@@ -80,8 +86,13 @@ class Loop:
         self._agree_on_time(False)
         self.saved_at = self.counters.seconds
 
-    def _restore(self) -> None:
+    def _restore(self, extended: Mapping[str, Any]) -> None:
         self.counters = Counters(**native.read_facts(self.folder.checkpoint)["counters"])
+        if extended.get("step") == self.counters.step:
+            self.counters = replace(self.counters, **extended)
+            self.counters.validations = self._validations_due()
+        if not self.folder.weights.exists():
+            self.counters.best = None
         tensors = load_file(self.folder.checkpoint)
         for key in [key for key in tensors if key.startswith(_AVERAGE)]:
             self.average[key.removeprefix(_AVERAGE)] = tensors.pop(key).to(
@@ -137,10 +148,13 @@ class Loop:
             min(1, (counters.seconds - counters.setup_seconds) / available) if counters.step else 0
         )
 
+    def _validations_due(self) -> int:
+        return int(self.progress * (self.recipe.run.validations or 1) + 1e-9)
+
     def _learn(self, batch: Any, position: Position) -> None:
         counters, began = self.counters, time.monotonic()
         gold = gold_share(self.recipe.oracle, self.progress, position.epoch, counters.step)
-        rate = learning_rate(self.recipe.optimiser, counters.step, self.progress)
+        rate = learning_rate(self.recipe.optimiser, counters.step, self.progress, self.extended_at)
         if self.recipe.loss.self_norm and not counters.step:
             self.learner.centre_logits(batch)
         loss, nll, tokens = self.learner.compute_gradients(batch, counters.step, gold)
@@ -185,7 +199,7 @@ class Loop:
             quality = self.validate(weights)
             facts = {"averaged": averaged, **asdict(quality)}
             best = counters.best
-            if best is None or rank(facts) > rank(best):
+            if best is None or beats(facts, best):
                 best = {"step": counters.step, **facts}
                 native.write_tensors(self.folder.own(self.folder.weights), weights, best)
             self._log(**facts)
@@ -197,20 +211,25 @@ class Loop:
         quality, best, seconds = self.cluster.on_leader(measure)
         return_freed_memory()
         self.report.validated(counters.step, quality, averaged)
-        lower = counters.lowest_loss is None or quality.dev_loss < counters.lowest_loss
-        counters.stale = 0 if lower or best != counters.best else counters.stale + 1
-        counters.best, counters.lowest_loss = (
-            best,
-            quality.dev_loss if lower else counters.lowest_loss,
-        )
+        if counters.step:  # training often dips below a starting model before it passes it
+            lower = counters.lowest_loss is None or quality.dev_loss < counters.lowest_loss
+            counters.stale = 0 if lower or best != counters.best else counters.stale + 1
+            if lower:
+                counters.lowest_loss = quality.dev_loss
+        else:
+            counters.setup_seconds += seconds
+        counters.best = best
         counters.validation_seconds = min(seconds, counters.validation_seconds or seconds)
 
     def run(self, told_to_stop: Callable[[], bool]) -> dict[str, Any] | None:
         """Train to the end and return the kept weights' facts, or stop early and return None."""
         counters, run = self.counters, self.recipe.run
+        if self.pretrained and not counters.step:
+            self._validate(averaged=False)
+            self._agree_on_time(False)
         batches = self.corpus.batches(Position(**counters.position))
         while self.progress < 1 and counters.stale < run.patience:
-            due = int(self.progress * (run.validations or 1) + 1e-9)
+            due = self._validations_due()
             validating = due > counters.validations
             if validating:
                 self._validate(averaged=False)

@@ -20,6 +20,7 @@ from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Tokenizer
 from cubemt.training import sizing
 from cubemt.training.cleaning import IN_DEVELOPMENT, Cleaned, list_skipped
+from cubemt.training.continuing import inherit
 from cubemt.training.corpus import DEVELOPMENT, encode_pairs, write_corpus
 from cubemt.training.folder import DATA, DATA_FILES, RunFolder
 from cubemt.training.learner import fast_bfloat16
@@ -139,6 +140,9 @@ def prepare(
     device: torch.device,
     say: Callable[[str], None],
 ) -> None:
+    order_seed = recipe.run.seed
+    if init:
+        recipe, order_seed = inherit(recipe, folder, init.folder)
     recipe = recipe.model_copy(deep=True)
     if recipe.data.clean is None:
         recipe.data.clean = True
@@ -149,7 +153,7 @@ def prepare(
         f"{counts['pairs']:,} training pairs, {counts['development_pairs']:,} for development; "
         f"{list_skipped(counts['skipped'])}"
     )
-    folder.add_to_record(recipe=recipe.model_dump(), corpus=counts)
+    folder.add_to_record(recipe=recipe.model_dump(), corpus=counts, order_seed=order_seed)
 
 
 def repair(

@@ -1,11 +1,14 @@
 """What a run tells its user, on stderr."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
 
+from cubemt.checkpoints.checkpoint import SELF_NORMALISED_WITHIN
 from cubemt.training.validation import Quality
 
 
@@ -44,3 +47,17 @@ class Report:
             f"chrF {quality.chrf:.2f}, loss {quality.dev_loss:.3f}, "
             f"mean |log Z| {quality.mean_abs_log_z:.2f}"
         )
+
+    def kept(self, facts: Mapping[str, Any], folder: Path, *, self_norm: bool) -> None:
+        weights = (
+            f"the weights of step {facts['step']}"
+            if facts["step"]
+            else "the starting model, which training did not beat"
+        )
+        self.say(f"kept {weights}, BLEU {facts['bleu']:.2f}, in {folder}")
+        if self_norm and facts["mean_abs_log_z"] > SELF_NORMALISED_WITHIN:
+            self.say(
+                f"its mean |log Z| is {facts['mean_abs_log_z']:.2f}, over "
+                f"{SELF_NORMALISED_WITHIN}, so it is not self-normalised and search keeps the "
+                "softmax; train for longer, or with a larger --self-norm"
+            )

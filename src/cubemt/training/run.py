@@ -21,6 +21,7 @@ from cubemt.errors import InputError, TrainingInterrupted
 from cubemt.models import Seq2Seq, build_model
 from cubemt.models.base import initialise
 from cubemt.training.cluster import Cluster
+from cubemt.training.continuing import check_or_extend
 from cubemt.training.corpus import DEVELOPMENT, Corpus
 from cubemt.training.folder import RunFolder
 from cubemt.training.learner import Learner
@@ -109,7 +110,7 @@ def _build_loop(
     validate = Validator(
         described, held_out["pairs"], held_out["examples"], cluster.device, threads, self_norm
     )
-    corpus = Corpus(folder.data, recipe.optimiser.batch_tokens or 0, recipe.run.seed)
+    corpus = Corpus(folder.data, recipe.optimiser.batch_tokens or 0, folder.order_seed())
     return Loop(learner, corpus, validate, folder, report, started)
 
 
@@ -138,8 +139,9 @@ def train(
 ) -> TrainingResult:
     """Train a model from language `source` to `target`, in the folder `output`.
 
-    The same call resumes an unfinished run, and returns at once for a finished one. The
-    arguments are those of `cubemt train`; `config` is a recipe's path or its content.
+    The same call resumes an unfinished run, and returns at once for a finished one. With a
+    larger budget, it extends either. The arguments are those of `cubemt train`; `config` is a
+    recipe's path or its content.
     """
     started = time.monotonic()
     overrides = {
@@ -187,7 +189,9 @@ def train(
             if "recipe" not in folder.record():
                 origin = open_checkpoint(init) if init else None
                 prepare(folder, recipe, corpus, development, origin, cluster.device, report.say)
-            elif "result" not in folder.record():
+                return False
+            check_or_extend(folder, command)
+            if "result" not in folder.record():
                 repair(folder, corpus, development, init, cluster.device, report.say)
                 if not folder.checkpoint.exists():
                     report.say(f"resuming {folder.path} from step 0")
@@ -209,10 +213,7 @@ def train(
                     partial(store_shortlist, folder, loop.corpus, held_out, threads)
                 )
                 cluster.on_leader(partial(folder.finish, result))
-            report.say(
-                f"kept the weights of step {result['kept']['step']}, "
-                f"BLEU {result['kept']['bleu']:.2f}, in {folder.path}"
-            )
+            report.kept(result["kept"], folder.path, self_norm=loop.validate.self_norm)
         result = folder.record()["result"]
     kept = result["kept"]
     return TrainingResult(

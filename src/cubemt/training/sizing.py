@@ -41,7 +41,7 @@ def size_run(
     _default(optimiser, batch_tokens=usual_batch * (4 if device == "cuda" and tokens > 2e6 else 1))
     batch = min(optimiser.batch_tokens or 0, tokens)
     if not run.minutes:
-        _default(run, steps=max(100 if init else 400, round(budget / batch)))
+        _default(run, steps=max(1 if init else 400, round(budget / batch)))
         budget = (run.steps or 0) * batch
     steps, epochs = budget / batch, budget / tokens
 
@@ -72,7 +72,11 @@ def size_run(
         rate /= 5
     _default(optimiser, learning_rate=rate, warmup_steps=min(4000, round(steps / 12)))
     _default(optimiser, weight_decay=0.0 if foreign else 0.1)
-    _default(run, validations=int(min(max(steps // 150, 1), 8) + steps // 5000))
+    _default(run, validations=validations(steps))
+
+
+def validations(steps: float) -> int:
+    return int(min(max(steps // 150, 1), 8) + steps // 5000)
 
 
 def _relation(recipe: Recipe) -> RelationConfig:

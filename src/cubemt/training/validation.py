@@ -17,6 +17,7 @@ from cubemt.translator.scoring import token_scores
 from cubemt.translator.translator import Translator
 
 _PAIRS_AT_ONCE = {"cpu": 32, "cuda": 256}
+_CHANCE_BLEU = 1.0
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,15 @@ class Quality:
     mean_abs_log_z: float
 
 
-def rank(quality: Mapping[str, Any]) -> tuple[float, ...]:
-    """Order a Quality's fields: the greatest is the best."""
+def _rank(quality: Mapping[str, Any]) -> tuple[float, ...]:
     return quality["bleu"], quality["chrf"], -quality["dev_loss"]
+
+
+def beats(new: Mapping[str, Any], kept: Mapping[str, Any]) -> bool:
+    """Compare two validations. A starting model that cannot translate the pair at all has only
+    chance matches, so a lower loss is enough to beat it."""
+    untaught = kept["step"] == 0 and kept["bleu"] < _CHANCE_BLEU
+    return _rank(new) > _rank(kept) or (untaught and new["dev_loss"] < kept["dev_loss"])
 
 
 def _likelihood(runtime: Runtime, examples: Sequence[Example], forced: int) -> tuple[float, float]:
