@@ -20,7 +20,7 @@ STEPS = 60
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
-    return write_task(tmp_path_factory.mktemp("task")) | {"self_norm": 0.2}
+    return write_task(tmp_path_factory.mktemp("task")) | {"self_norm": 0.2, "threads": 1}
 
 
 def noting_batches(patch):

@@ -18,7 +18,7 @@ STEPS = 6
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
-    return write_task(tmp_path_factory.mktemp("task")) | {"steps": STEPS, "quiet": True}
+    return write_task(tmp_path_factory.mktemp("task")) | {"steps": STEPS, "threads": 1}
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from cubemt.checkpoints.folder import Tensors
 from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq, build_model
+from cubemt.models.base import stored_buffers
 from cubemt.models.config import ModelConfig
 from cubemt.models.shortlist import Shortlist
 from cubemt.text.tokenizer import Tokenizer
@@ -22,7 +23,7 @@ class Checkpoint:
     folder: Path
     config: ModelConfig
     tokenizer: Tokenizer
-    tensors: Tensors  # under the names of cubemt's parameters
+    tensors: Tensors  # under the names of cubemt's parameters and buffers
     stops_early: bool = True  # whether beam search ends as soon as a beam's worth has finished
     mean_abs_log_z: float | None = None  # on the development set, where it was measured
     shortlist: Shortlist | None = None
@@ -45,17 +46,29 @@ class Checkpoint:
             raise ModelError(f"{self.folder} is corrupt: the weights lack {error}") from None
         except RuntimeError as error:
             raise ModelError(f"{self.folder} is corrupt: the parts of {name} do not fit") from error
-        if tensor.shape != shape:
-            found = f"{name} is {list(tensor.shape)}, not {list(shape)}"
-            raise ModelError(f"{self.folder} is corrupt: {found}")
+        self._check_shape(name, tensor, shape)
         if not tensor.sum().isfinite():
             raise ModelError(f"{self.folder} is corrupt: {name} is not finite")
         return tensor
+
+    def fill_buffers(self, model: nn.Module) -> None:
+        """A buffer that was not stored, as in older folders, keeps its starting value."""
+        for name, buffer in stored_buffers(model).items():
+            if name in self.tensors:
+                stored = self.tensors[name]()
+                self._check_shape(name, stored, buffer.shape)
+                buffer.copy_(stored)
+
+    def _check_shape(self, name: str, tensor: Tensor, shape: torch.Size) -> None:
+        if tensor.shape != shape:
+            found = f"{name} is {list(tensor.shape)}, not {list(shape)}"
+            raise ModelError(f"{self.folder} is corrupt: {found}")
 
     def load(self, convert: Callable[[nn.Module], nn.Module] | None = None) -> Seq2Seq:
         """Build the model for inference. Each module is converted as soon as it is filled, so
         the float weights need never be in memory all at once."""
         model = build_model(self.config).requires_grad_(False)
+        self.fill_buffers(model)
         unfilled = {name for name, _ in model.named_parameters()}  # a tied one has one name
 
         def fill(module: nn.Module, prefix: str) -> None:

@@ -76,3 +76,9 @@ def initialise(module: nn.Module) -> None:
         initialise(child)
     if reset := getattr(module, "reset_parameters", None):
         reset()
+
+
+def stored_buffers(model: nn.Module) -> dict[str, Tensor]:
+    """The state that is saved beside the parameters, such as a BatchNorm's running mean."""
+    persistent = model.state_dict().keys()
+    return {name: buffer for name, buffer in model.named_buffers() if name in persistent}

@@ -36,6 +36,7 @@ class Output(nn.Module):
     """Scores words. Scores are log-probabilities, or plain logits unless `normalise`."""
 
     bans: Tensor
+    shift: Tensor | None
     reads_source = False
 
     def __init__(self, config: ModelConfig, table: nn.Parameter, scale: float = 1.0) -> None:
@@ -49,6 +50,7 @@ class Output(nn.Module):
         bans = torch.zeros(words)
         bans[list(config.banned_words)] = -torch.inf
         self.register_buffer("bans", bans, persistent=False)
+        self.register_buffer("shift", torch.zeros(()) if config.output_shift else None)
 
     def reset_parameters(self) -> None:
         if not self.tied:
@@ -57,8 +59,9 @@ class Output(nn.Module):
             nn.init.zeros_(self.bias)
 
     def offsets(self) -> Tensor:
-        """[words]: the bias, and -inf for banned words."""
-        return self.bans if self.bias is None else self.bans + self.bias
+        """[words]: the bias and the shift, and -inf for banned words."""
+        offsets = self.bans if self.bias is None else self.bans + self.bias
+        return offsets if self.shift is None else offsets + self.shift
 
     def forward(self, hidden: Tensor) -> Tensor:
         """[rows, width] -> logits [rows, words]"""

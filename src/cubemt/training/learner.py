@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from cubemt.kernels.training.attention import use_packed_attention
 from cubemt.kernels.training.linear import int8_matmul, int8_pass, use_int8_products
+from cubemt.models.base import stored_buffers
 from cubemt.models.layers import MASK_GENERATOR, Linear
 from cubemt.training.cluster import Cluster
 from cubemt.training.corpus import Example
@@ -57,12 +58,19 @@ class Learner:
         self.lanes = 1
         if cluster.size > 1:
             self.shared = DistributedDataParallel(objective, broadcast_buffers=False)
-        elif self.device.type == "cpu":
+        elif self.device.type == "cpu" and not self._has_running_state():
             self.lanes = max(
                 1, min(threads, (recipe.optimiser.batch_tokens or 0) // _FEWEST_TOKENS_PER_LANE)
             )
         self.pool = ThreadPoolExecutor(self.lanes, "cubemt", _start_lane, (threads // self.lanes,))
         self.optimisers = self._optimisers()
+
+    def _has_running_state(self) -> bool:
+        """Whether a pass may change a buffer, over which several lanes would race."""
+        return any(buffer is not self.model.output.shift for buffer in self.buffers().values())
+
+    def buffers(self) -> dict[str, Tensor]:
+        return stored_buffers(self.model)
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         settings = self.recipe.optimiser
@@ -140,9 +148,11 @@ class Learner:
         return parts
 
     def centre_logits(self, batch: Sequence[Example]) -> None:
-        """Shift the output bias so that log Z is 0 on average, which changes no probability.
+        """Shift the logits so that log Z is 0 on average, which changes no probability.
         Otherwise, self-normalisation's first gradients would drown those of translation."""
-        if (bias := self.model.output.bias) is None:
+        output = self.model.output
+        bias = output.shift if output.bias is None else output.bias
+        if bias is None:  # a run from before models had a shift
             return
         self._in_lanes(lambda product: product.refresh(), self.products)
         start = self.objective.tokenizer.start
@@ -199,10 +209,11 @@ class Learner:
             optimiser.step()
 
     def state(self) -> dict[str, Tensor]:
-        """The weights and the optimisers' memory, by name."""
+        """The weights, the buffers and the optimisers' memory, by name."""
         tensors: dict[str, Tensor] = {
             f"weight/{name}": weight for name, weight in self.parameters.items()
         }
+        tensors |= {f"buffer/{name}": buffer for name, buffer in self.buffers().items()}
         for optimiser in self.optimisers:
             for name, weight in self.parameters.items():
                 tensors |= {
@@ -218,10 +229,11 @@ class Learner:
             for group in optimiser.param_groups
             for weight in group["params"]
         }
+        stored = self.parameters | self.buffers()
         for key, value in tensors.items():
             kind, name = key.split("/")
-            weight = self.parameters[name]
-            if kind == "weight":
+            weight = stored[name]
+            if kind in ("weight", "buffer"):
                 weight.data.copy_(value)
             else:
                 owners[weight].state[weight][kind] = value.to(self.device, copy=True)

@@ -192,7 +192,7 @@ class Loop:
     def _validate(self, averaged: bool) -> None:
         """Measure the current or the averaged weights, and keep them if they are the best."""
         counters = self.counters
-        weights = self.average if averaged else self.learner.parameters
+        weights = self.learner.buffers() | (self.average if averaged else self.learner.parameters)
 
         def measure() -> tuple[Quality, dict[str, Any] | None, float]:
             began = time.monotonic()

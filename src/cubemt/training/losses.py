@@ -48,5 +48,7 @@ def token_losses(
             mean_logit = hidden.float() @ (shares @ output.weight) * output.scale
             if output.bias is not None:
                 mean_logit = mean_logit + shares @ output.bias
+            if output.shift is not None:
+                mean_logit = mean_logit + output.shift
         loss = loss + smoothing * (logit - mean_logit)
     return loss + self_norm * log_z.square(), nll

@@ -79,6 +79,7 @@ def _starting_model(described: Checkpoint, init: Checkpoint | None, seed: int) -
         model = build_model(described.config)
         initialise(model.relations if init else model)
     if init:
+        init.fill_buffers(model)
         for name, weight in model.named_parameters():
             if init.config.relation.layers or not name.startswith("relations."):
                 weight.data = init.read(name, weight.shape)

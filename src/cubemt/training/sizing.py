@@ -134,4 +134,5 @@ def check_init(recipe: Recipe, init: ModelConfig) -> None:
 
 def continued_config(recipe: Recipe, init: ModelConfig) -> ModelConfig:
     relation = init.relation if init.relation.layers else _relation(recipe)
-    return replace(init, relation=relation, dropout=recipe.model.dropout or 0.0)
+    shift = init.output_shift or (recipe.loss.self_norm > 0 and not init.output_bias)
+    return replace(init, relation=relation, dropout=recipe.model.dropout or 0.0, output_shift=shift)
