@@ -1,0 +1,98 @@
+"""markdown-it with the sites' extensions, in bounded memory."""
+
+from typing import Any
+
+from markdown_it import MarkdownIt, rules_inline
+from markdown_it.rules_block import StateBlock
+from markdown_it.token import Token
+from mdit_py_plugins.deflist import deflist_plugin
+from mdit_py_plugins.footnote.index import footnote_def
+
+from cubemt.documents.draft import MOST_UNITS
+from cubemt.documents.markdown import blocks, inlines
+
+DEEPEST_BLOCK = 100  # a list takes two levels
+_MOST_INLINE_TOKENS = 300_000
+_KEPT = ("inline", "html_block", "label", "definition", "unknown_directive")
+
+
+class OverLimitError(Exception):
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line  # from 0
+
+
+class _Blocks(list[Token]):
+    """Keeps only the tokens that hold text, each with the tag of the block around it."""
+
+    _previous: Token | None = None
+
+    def append(self, token: Token) -> None:
+        if token.type in _KEPT:
+            if len(self) == MOST_UNITS:
+                line = (self[-1].map or [0])[0]
+                raise OverLimitError(f"over {MOST_UNITS:,} passages; divide the file", line)
+            token.tag = self._previous.tag if self._previous else ""
+            super().append(token)
+        self._previous = token
+
+
+class _Inlines(list[Token]):
+    def append(self, token: Token) -> None:
+        if len(self) == _MOST_INLINE_TOKENS:
+            raise OverLimitError("this paragraph has too much inline markup; divide it")
+        super().append(token)
+
+
+def _check_depth(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """At its own limit, markdown-it would silently skip the rest of the file."""
+    if state.level > DEEPEST_BLOCK:
+        message = f"lists and quotes are nested over {DEEPEST_BLOCK // 2} deep"
+        raise OverLimitError(message, line)
+    return False
+
+
+def _markdown_it() -> MarkdownIt:
+    options = {"maxNesting": DEEPEST_BLOCK + 10, "inline_definitions": True}
+    parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
+    parser.use(deflist_plugin)
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]
+    parser.normalizeLink = lambda url: url  # type: ignore[method-assign]
+    ruler = parser.block.ruler
+    ruler.before("table", "depth", _check_depth)
+    ruler.before("reference", "footnote", footnote_def, {"alt": ["paragraph", "reference"]})
+    ruler.before("fence", "module", blocks.module)
+    interrupts = ["paragraph", "reference", "blockquote", "list"]
+    for rule in (blocks.directive, blocks.verbatim, blocks.indenting, blocks.marker):
+        ruler.before("fence", rule.__name__, rule, {"alt": interrupts})
+    ruler.before("html_block", "component", blocks.component, {"alt": ["paragraph"]})
+
+    inline = parser.inline.ruler
+    inline.before("escape", "extension", inlines.noting_end(inlines.extension))
+    inline.after("image", "pair", inlines.noting_end(inlines.pair))
+    inline.after("html_inline", "component", inlines.component)
+    inline.at("autolink", inlines.autolink)
+    inline.at("backticks", inlines.noting_end(rules_inline.backtick))
+    for name in ("newline", "escape", "link", "image"):
+        inline.at(name, inlines.noting_end(getattr(rules_inline, name)))
+    return parser
+
+
+class Parser:
+    def __init__(self) -> None:
+        self._markdown_it = _markdown_it()
+        self._definitions: dict[str, Any] = {"references": {}}
+
+    def blocks(self, text: str, *, define: bool = False) -> list[Token]:
+        """The blocks that hold text. With `define`, their link definitions are remembered."""
+        tokens = _Blocks()
+        parser = self._markdown_it
+        parser.block.parse(text, parser, self._definitions if define else {}, tokens)
+        return tokens
+
+    def inline(self, text: str) -> list[Token]:
+        parser = self._markdown_it
+        try:
+            return parser.inline.parse(text, parser, self._definitions, _Inlines())
+        except RecursionError:
+            raise OverLimitError("brackets are nested too deep") from None

@@ -1,0 +1,137 @@
+"""Writing a translation as Markdown, and reading it back to see that it is the same markup."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from markdown_it.token import Token
+
+from cubemt.documents.draft import Content
+from cubemt.documents.markdown.inlines import located
+from cubemt.documents.markdown.parser import Parser
+from cubemt.text.codes import Code, Parts
+from cubemt.text.vocabulary import Span
+
+TEXT = ("text", "text_special", "address")
+EMPHASIS = {"em": "*", "strong": "**", "s": "~~"}
+
+_LIKELY_MARKUP = re.compile(r"[\\`*|{~]|(?<![^\W_])_|_(?![^\W_])|<(?![\s\d])|&(?=#?\w+;)|(?<=\{)%")
+_POSSIBLE_MARKUP = re.compile(r"[\\`*\[\]|{}_<&~$!^=+]|^[(:]|:(?=[\w+-])|(?<=\{)%")
+_BLOCK_START = re.compile(
+    r"\d{1,9}(?=[.)](?:\s|$))|(?=>|(?:#+|[-+*:~%])(?:\s|$)|[-=_*: |]+$|[!?:/=~`<+]{3}|-+8<|\$\$)"
+)
+_CLOSING_HASHES = re.compile(r"(?<!\S)#+$")
+_BACKSLASHED = "\\`*_{}[]()>#+-.!|$~"  # Python-Markdown would show a backslash before others
+
+
+def _escape(character: str) -> str:
+    if character in _BACKSLASHED:
+        return "\\" + character
+    return html.escape(character) if character in "<&" else f"&#{ord(character)};"
+
+
+def _markup(text: str, tokens: Sequence[Token]) -> Counter[object]:
+    found = Counter[object]()
+    for span, token in located(tokens, 0):
+        if token.tag in EMPHASIS:
+            found[f"<{token.tag}>" if token.nesting > 0 else f"</{token.tag}>"] += 1
+        elif token.type in ("link_open", "image"):
+            found[token.type, *token.attrs.values()] += 1
+        elif token.type in ("hardbreak", "link_close", "pair_close"):
+            found[token.type] += 1
+        elif token.type not in (*TEXT, "softbreak"):
+            found[" ".join(text[slice(*span)].split())] += 1
+    return found
+
+
+class Rewrite:
+    """One unit's translation. `block` is the tag of the block that the unit is the text of."""
+
+    def __init__(self, parser: Parser, view: str, span: Span, block: str) -> None:
+        self._parser = parser
+        self._view = view
+        self._block = block
+        self._source = view[slice(*span)]
+        tokens = parser.inline(self._source)
+        self._expected = _markup(self._source, tokens)
+        # What the author left bare may be some site's markup, and what was escaped may need it.
+        self._literal = "".join(token.content for token in tokens if token.type == "text")
+        self._bare = {*self._literal}
+        self._escaped = {
+            token.content
+            for token in tokens
+            if token.type == "text_special" and token.content in {*"$~[]{}@#:|<^"}
+        } - self._bare
+        self.tokens: list[Token] = tokens  # of what was last written
+
+    def contents(self, parts: Parts) -> list[Content] | None:
+        """The plainest spelling that reads back right, if there is one."""
+        for careful, emphasis in product((False, True), ("source", "asterisks", "tags")):
+            contents = [*self._spelled(parts, careful, emphasis)]
+            text = "".join(c if isinstance(c, str) else self._view[slice(*c)] for c in contents)
+            tokens = self._parser.inline(text)
+            if _markup(text, tokens) == self._expected and self._is_one_block(text):
+                self.tokens = tokens
+                return contents
+        return None
+
+    def _is_one_block(self, text: str) -> bool:
+        if self._block != "p" or ("\n" not in text and text[:1].isalpha()):
+            return True
+        text = "\n".join(line.strip(" \t") for line in text.split("\n"))
+        return [(token.tag, token.content) for token in self._parser.blocks(text)] == [("p", text)]
+
+    def _text(self, text: str, careful: bool) -> str:
+        def escape(match: re.Match[str]) -> str:
+            if careful and match[0] in "[](":  # after backslashes, they may enclose a formula
+                return f"&#{ord(match[0])};"
+            return match[0] if match[0] in self._bare and not careful else _escape(match[0])
+
+        pattern = _POSSIBLE_MARKUP if careful else _LIKELY_MARKUP
+        if self._escaped:
+            pattern = re.compile(f"{pattern.pattern}|[{re.escape(''.join(self._escaped))}]")
+        text = pattern.sub(escape, text)
+        if "](" not in self._literal:
+            text = text.replace("](", "]\\(")
+        return text.replace("\u00a0", "&nbsp;") if "&nbsp;" in self._source else text
+
+    def _spelled(self, parts: Parts, careful: bool, emphasis: str) -> Iterator[Content]:
+        starts_line = self._block in ("p", "dt", "setext")
+        for index, part in enumerate(parts):
+            if isinstance(part, str):
+                text = self._text(part, careful)
+                if starts_line:
+                    text = text.lstrip(" ")
+                    if start := _BLOCK_START.match(text):
+                        at = start.end()
+                        text = text[:at] + _escape(text[at]) + text[at + 1 :]
+                if index == len(parts) - 1 and self._block.startswith("h"):
+                    text = _CLOSING_HASHES.sub(r"\\\g<0>", text)
+                starts_line = False
+                yield text
+            elif part.kind == "wrap" and careful and not self._beside_break(parts, index):
+                starts_line = False
+                yield " "
+            else:
+                content = self._code(part, emphasis)
+                starts_line = not isinstance(content, str) and (
+                    self._view[slice(*content)].rstrip(" \t").endswith("\n")
+                )
+                yield content
+
+    @staticmethod
+    def _beside_break(parts: Parts, index: int) -> bool:
+        around = parts[max(index - 1, 0) : index + 2]
+        return any(isinstance(part, Code) and part.kind == "break" for part in around)
+
+    @staticmethod
+    def _code(code: Code, emphasis: str) -> Content:
+        """Beside some characters, underscores or even asterisks mark no emphasis. Tags do."""
+        tag = code.name.removeprefix("*")
+        if tag == code.name or emphasis == "source":
+            return code.content
+        if emphasis == "asterisks":
+            return EMPHASIS[tag]
+        return f"<{tag}>" if code.kind == "open" else f"</{tag}>"
