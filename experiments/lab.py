@@ -16,6 +16,7 @@ import torch
 import cubemt
 from cubemt.checkpoints.folder import read_json
 from cubemt.checkpoints.native import write_json
+from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.training.folder import RunFolder
 from cubemt.translator.runtime import choose_threads
 from experiments.corpora import Corpus
@@ -80,9 +81,12 @@ def _train_and_translate(run: Run, models: Path, threads: int) -> Outcome:
         threads=threads,
         quiet=True,
     )
-    translator = cubemt.Translator(result.folder, device=device, threads=threads)
+    # Score every word, but let a self-normalised model skip its normaliser.
+    checkpoint = replace(open_checkpoint(result.folder), shortlist=None)
+    translator = cubemt.Translator(checkpoint, device=device, threads=threads)
+    full_softmax = not checkpoint.self_normalised
     sources, folder = corpus.sources("test"), RunFolder(result.folder)
-    found = translator.submit(sources, search="beam", raw=True, full_softmax=True).result()
+    found = translator.submit(sources, search="beam", raw=True, full_softmax=full_softmax).result()
     print(f"{run.name}: {result.bleu:.2f} BLEU on dev, {result.seconds:.0f} s", file=sys.stderr)
     return {
         "settings": run.settings,

@@ -11,6 +11,7 @@ from typing import Any
 from sacrebleu.metrics import BLEU
 
 from cubemt import Translator
+from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.evaluation import bleu_tokenizer
 from experiments.corpora import Corpus
@@ -34,10 +35,19 @@ class Subject:
     skips_softmax: bool = False  # however far from 0 its log Z was measured to be
 
     @cached_property
-    def translator(self) -> Translator:
+    def checkpoint(self) -> Checkpoint:
         checkpoint = open_checkpoint(self.model)
-        if self.skips_softmax:
-            checkpoint = replace(checkpoint, mean_abs_log_z=0.0)
+        return replace(checkpoint, mean_abs_log_z=0.0) if self.skips_softmax else checkpoint
+
+    @cached_property
+    def translator(self) -> Translator:
+        return self._load(self.checkpoint)
+
+    @cached_property
+    def translator_without_shortlist(self) -> Translator:
+        return self._load(replace(self.checkpoint, shortlist=None))
+
+    def _load(self, checkpoint: Checkpoint) -> Translator:
         translator = Translator(checkpoint, source=self.corpus.source, target=self.corpus.target)
         for method in METHODS:  # compile the kernels
             options = searching(method, 4, full_softmax=method != "cube")
@@ -49,11 +59,17 @@ class Subject:
         if part == "test" and self.most_lines:
             stride = -(-len(sources) // self.most_lines)
             sources, references = sources[::stride], references[::stride]
-        self.translator.reset_statistics()
+        if options.get("full_softmax") and self.checkpoint.self_normalised:
+            # Score every word, but still without the normaliser.
+            translator = self.translator_without_shortlist
+            options = options | {"full_softmax": False}
+        else:
+            translator = self.translator
+        translator.reset_statistics()
         gc.collect()  # or a short measurement may pay for earlier ones
         started = time.perf_counter()
-        found = self.translator.submit(sources, raw=True, **options).result()
-        seconds, work = time.perf_counter() - started, self.translator.statistics
+        found = translator.submit(sources, raw=True, **options).result()
+        seconds, work = time.perf_counter() - started, translator.statistics
         metric = BLEU(tokenize=bleu_tokenizer(self.corpus.target, references), force=True)
         return {
             "milliseconds": 1000 * seconds / len(sources),

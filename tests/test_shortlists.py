@@ -106,6 +106,15 @@ def test_the_stored_list_is_used_unless_turned_off(stored, tmp_path):
     assert all(found.text not in expected for found in translator.stream(sources, raw=True))
 
 
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_the_full_softmax_normalises_a_self_normalised_model(stored, precision):
+    assert open_checkpoint(stored[1]).self_normalised
+    translator, (sources, _) = Translator(stored[1], precision=precision), made_up(10, 2)
+    found = translator.translate_detailed(sources, raw=True, full_softmax=True)
+    exact = translator.score(sources, [own.text for own in found])
+    assert [own.score for own in found] == pytest.approx([own.mean for own in exact], abs=1e-4)
+
+
 def test_a_list_that_points_outside_the_vocabulary_is_refused(stored, tmp_path):
     folder = shutil.copytree(stored[1], tmp_path / "run")
     good = vars(open_checkpoint(folder).shortlist)

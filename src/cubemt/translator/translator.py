@@ -179,7 +179,9 @@ class Translator:
             options.get("raw", False),
         )
         screened = search.method in ("cube", "beam") and search.beam <= WIDEST_SCREENED_BEAM
-        if not options.get("full_softmax"):
+        if options.get("full_softmax"):
+            search = replace(search, normalise=True)
+        else:
             screen = self._screens.get(frame) if screened else None
             search = replace(search, scorer=self._shortlisted or screen)
         glossary = options.get("glossary")
