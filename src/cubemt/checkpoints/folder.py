@@ -74,6 +74,12 @@ def _is_complete(folder: Path) -> bool:
     return has_vocabulary and bool(weights) and all(path.exists() for path in weights)
 
 
+def lasting_name(model: str | os.PathLike[str]) -> str:
+    """Name a model so that it is found from any working directory."""
+    folder = Path(model).expanduser()
+    return str(folder.absolute()) if folder.is_dir() else os.fspath(model)
+
+
 def find_folder(model: str | os.PathLike[str]) -> Path:
     """Return a model's folder, downloading a Hugging Face model unless it is cached."""
     name = os.fspath(model)

@@ -46,6 +46,10 @@ class Engine:
     def recall(self) -> None:
         self.board[product.RECALLS] += 1
 
+    def forget_helpers(self) -> None:
+        """For a forked child, which has none of its parent's threads."""
+        self.board.fill(0)
+
 
 class Leaf(nn.Module):
     def __init__(self, original: nn.Module, engine: Engine) -> None:

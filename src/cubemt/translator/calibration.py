@@ -23,6 +23,7 @@ from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.text.files import replacing
 from cubemt.text.tokenizer import Frame
+from cubemt.translator.forking import delays_fork
 from cubemt.translator.runtime import Runtime
 from cubemt.translator.threads import torch_threads
 
@@ -111,7 +112,7 @@ class Screens:
         output: object = self._runtime.model.output
         if not (self._applies and isinstance(output, Int8Output)):
             return None
-        with self._lock:
+        with delays_fork, self._lock:
             if frame.before not in self._made:
                 factors = _cached(self._runtime, output, frame)
                 self._made[frame.before] = Screen(output, factors) if factors else None

@@ -1,10 +1,11 @@
 """A model loaded for inference, at one precision on one device."""
 
 import os
+import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_args
@@ -21,6 +22,7 @@ from cubemt.search.loop import Search
 from cubemt.search.options import SearchOptions
 from cubemt.search.pool import Pool
 from cubemt.text.tokenizer import Tokenizer
+from cubemt.translator.forking import delays_fork
 from cubemt.translator.threads import torch_threads
 
 Item = TypeVar("Item")
@@ -60,6 +62,28 @@ def _gpu_converter(device: torch.device) -> Callable[[nn.Module], nn.Module] | N
     return leaves.convert
 
 
+def _load_on_cpu(checkpoint: Checkpoint, engine: Engine | None, dtype: torch.dtype) -> Seq2Seq:
+    """Load on a new thread. OpenMP keeps a team for each thread that has run a parallel operator,
+    and after a fork that thread would wait for its team for ever."""
+    abandoned = threading.Event()
+
+    def convert(module: nn.Module) -> nn.Module:
+        if abandoned.is_set():
+            raise CancelledError
+        return engine.convert(module) if engine else module
+
+    @delays_fork
+    def load() -> Seq2Seq:
+        model = checkpoint.load(convert)
+        return model if engine else model.to(dtype)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(load).result()
+        finally:
+            abandoned.set()  # so that Ctrl-C does not wait for the whole model
+
+
 @dataclass(frozen=True)
 class Runtime:
     model: Seq2Seq
@@ -80,17 +104,19 @@ class Runtime:
                 f"precision must be one of {', '.join(get_args(Precision))}, not {precision!r}"
             )
         threads = choose_threads(threads)
-        if precision != "int8":
-            convert = _gpu_converter(place) if place.type == "cuda" else None
-            model = checkpoint.load(convert).to(place, getattr(torch, precision))
-            for module in model.modules():
-                if isinstance(module, nn.GRU) and place.type == "cuda":
-                    module.float()  # PyTorch does not pack bfloat16 weights for cuDNN
-            return cls(model, checkpoint.tokenizer, threads, replays=convert is not None)
-        if place.type != "cpu":
+        dtype = getattr(torch, precision)
+        if place.type == "cpu":
+            engine = Engine() if precision == "int8" else None
+            model = _load_on_cpu(checkpoint, engine, dtype)
+            return cls(model, checkpoint.tokenizer, threads, engine)
+        if precision == "int8":
             raise InputError("int8 runs on the CPU; use bfloat16 or float32 on a GPU")
-        engine = Engine()
-        return cls(checkpoint.load(engine.convert), checkpoint.tokenizer, threads, engine)
+        convert = _gpu_converter(place)
+        model = checkpoint.load(convert).to(place, dtype)
+        for module in model.modules():
+            if isinstance(module, nn.GRU):
+                module.float()  # PyTorch does not pack bfloat16 weights for cuDNN
+        return cls(model, checkpoint.tokenizer, threads, replays=convert is not None)
 
     @property
     def on_gpu(self) -> bool:
@@ -127,7 +153,7 @@ class Runtime:
         """Run the model over batches on all the workers, in order and reading little ahead."""
 
         def infer(batch: Item) -> Result:
-            with self.working():
+            with delays_fork, self.working():
                 return function(batch)
 
         running: deque[Future[Result]] = deque()

@@ -1,5 +1,6 @@
 """Running many callers' sentences through shared batches, one batch to a core."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
@@ -8,9 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from cubemt.search.loop import Search
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
+from cubemt.translator.forking import delays_fork, in_forked_child, require_process
 from cubemt.translator.runtime import Runtime
 
 Result = TypeVar("Result")
@@ -24,6 +27,12 @@ _GATHERED, _PATIENCE = 4, 0.75
 _MOST_HELPERS = 7  # more cannot share one small product
 
 
+def _announce_cancellation(future: Future[Any]) -> None:
+    """`wait` and `as_completed` learn of a cancellation only from this call."""
+    if future.cancelled():
+        future.set_running_or_notify_cancel()
+
+
 class _Order(Future[Any]):
     """The future of some tasks together. Once it is done, those left are dropped."""
 
@@ -31,6 +40,18 @@ class _Order(Future[Any]):
         super().__init__()
         self.results: list[Any] = [None] * size
         self.combine, self.delivered = combine, count(1)
+        self.pid = os.getpid()
+        self.add_done_callback(_announce_cancellation)
+
+    def result(self, timeout: float | None = None) -> Any:
+        if not self.done():
+            require_process(self.pid)
+        return super().result(timeout)
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        if not self.done():
+            require_process(self.pid)
+        return super().exception(timeout)
 
     def deliver(self, index: int, result: Any) -> None:
         self.results[index] = result
@@ -60,7 +81,8 @@ class _Job:
         """Run the task as far as its next search, and tell whether there is one."""
         try:
             try:
-                self.options, self.request = self.task.send(hypotheses)  # type: ignore[arg-type]
+                with delays_fork:
+                    self.options, self.request = self.task.send(hypotheses)  # type: ignore[arg-type]
                 return True
             except StopIteration as stop:
                 self.order.deliver(self.index, stop.value)
@@ -81,9 +103,16 @@ class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.statistics = Statistics()
+        self._reset()
+        _schedulers.add(self)
+
+    def _reset(self) -> None:
         self._changed = threading.Condition()
+        self._unfinished: set[_Order] = set()
         self._waiting: dict[Hashable, deque[_Job]] = {}  # by caller, whose turn is next first
-        self._workers = self._busy = self._helping = 0
+        self._workers: set[threading.Thread] = set()
+        self._busy: set[threading.Thread] = set()
+        self._helping: set[threading.Thread] = set()
 
     def submit(
         self,
@@ -98,7 +127,14 @@ class Scheduler:
         jobs = (_Job(task, caller, order, index) for index, task in enumerate(tasks))
         waiting = [job for job in jobs if job.resume(None)]
         # A long sentence that started last would finish alone, in a nearly empty batch.
-        self._enqueue(sorted(waiting, key=lambda job: -len(job.request.source)), urgent=False)
+        waiting.sort(key=lambda job: -len(job.request.source))
+        self._unfinished.add(order)
+        order.add_done_callback(self._unfinished.discard)
+        try:
+            self._enqueue(waiting, urgent=False)
+        except BaseException:
+            order.cancel()
+            raise
         return order
 
     def _enqueue(self, jobs: list[_Job], *, urgent: bool) -> None:
@@ -108,12 +144,21 @@ class Scheduler:
             for job in jobs:
                 queue = self._waiting.setdefault(job.caller, deque())
                 (queue.appendleft if urgent else queue.append)(job)
-            useful = min(self.runtime.workers, self._busy + self._backlog() + _MOST_HELPERS)
-            while self._workers < useful:
-                # Never a daemon, though its caller may be: exiting mid-compilation would crash.
-                threading.Thread(target=self._work, name="cubemt", daemon=False).start()
-                self._workers += 1
+            self._start_workers()
             self._wake()
+
+    def _start_workers(self) -> None:
+        useful = min(self.runtime.workers, len(self._busy) + self._backlog() + _MOST_HELPERS)
+        while len(self._workers) < useful:
+            # Never a daemon, though its caller may be: exiting mid-compilation would crash.
+            worker = threading.Thread(target=self._work, name="cubemt", daemon=False)
+            try:
+                worker.start()
+            except RuntimeError:  # the system allows no more threads
+                if not self._workers:
+                    raise
+                return
+            self._workers.add(worker)
 
     def _backlog(self) -> int:
         return sum(map(len, self._waiting.values()))
@@ -148,29 +193,44 @@ class Scheduler:
         return taken
 
     def _work(self) -> None:
-        with self.runtime.working():
-            while self._await_work():
-                self._translate()
+        try:
+            with self.runtime.working():
+                while self._await_work():
+                    self._translate()
+        except BaseException as error:
+            self._abandon(error)
+
+    def _abandon(self, error: BaseException) -> None:
+        """End a worker that broke down. Any order may have had a job with it, so all fail."""
+        with self._changed:
+            for threads in (self._workers, self._busy, self._helping):
+                threads.discard(threading.current_thread())
+            orders = self._unfinished.copy()
+            self._waiting.clear()
+            self._wake()
+        for order in orders:
+            order.fail(error)
 
     def _await_work(self) -> bool:
         """Help the busy workers until jobs are waiting. False means that all are idle."""
         engine = self.runtime.engine
+        worker = threading.current_thread()
         while True:
             with self._changed:
                 if self._waiting:
-                    self._busy += 1
+                    self._busy.add(worker)
                     return True
                 if not self._busy:
-                    self._workers -= 1
+                    self._workers.discard(worker)
                     return False
-                if engine is None or not engine.shares_work or self._helping == _MOST_HELPERS:
+                if engine is None or not engine.shares_work or len(self._helping) == _MOST_HELPERS:
                     self._changed.wait()
                     continue
-                self._helping += 1
+                self._helping.add(worker)
                 recalls = engine.recalls()
             engine.assist(recalls)
             with self._changed:
-                self._helping -= 1
+                self._helping.discard(worker)
 
     def _translate(self) -> None:
         """Step this worker's batches, one for each kind of search, until they are empty."""
@@ -183,7 +243,7 @@ class Scheduler:
                 taken = {} if gathering else self._take(searches)
                 waited = 0 if taken else waited + 1
                 if not searches:
-                    self._busy -= 1
+                    self._busy.discard(threading.current_thread())
                     self._wake()
                     return
             for options, search in [*searches.items()]:
@@ -195,9 +255,10 @@ class Scheduler:
         if all(job.order.done() for job in _jobs(search, arrivals)):
             return False
         try:
-            if arrivals:
-                search.admit([(job, job.request) for job in arrivals])
-            done = search.step()
+            with delays_fork:
+                if arrivals:
+                    search.admit([(job, job.request) for job in arrivals])
+                done = search.step()
         except Exception as error:
             for job in _jobs(search, arrivals):
                 job.order.fail(error)
@@ -210,3 +271,14 @@ class Scheduler:
         if not search.sentences:
             self.runtime.recycle(search)
         return bool(search.sentences)
+
+
+def _forget_the_parents_work() -> None:
+    for scheduler in _schedulers:
+        scheduler._reset()
+        if scheduler.runtime.engine:
+            scheduler.runtime.engine.forget_helpers()
+
+
+_schedulers: WeakSet[Scheduler] = WeakSet()
+in_forked_child(_forget_the_parents_work)

@@ -1,10 +1,12 @@
 """Reading ahead of a consumer, within bounds, without ever making it wait for more input."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 
+from cubemt.translator.forking import require_process
 from cubemt.translator.passages import Passage
 from cubemt.translator.results import Translation
 
@@ -23,6 +25,7 @@ def stream(
     changed = threading.Condition()
     pending: deque[tuple[Pending, int] | BaseException | None] = deque()  # None ends it
     load, closed = 0, False
+    pid = os.getpid()
 
     def feed() -> None:
         nonlocal load
@@ -54,14 +57,16 @@ def stream(
             if first is None:
                 return
             yield from first[0].result()
+            require_process(pid)
             with changed:
                 pending.popleft()
                 load -= first[1]
                 changed.notify()
     finally:
-        with changed:
-            closed = True
-            changed.notify()
-            for entry in pending:
-                if isinstance(entry, tuple):
-                    entry[0].cancel()
+        if pid == os.getpid():  # in a forked child, the lock may be held for ever
+            with changed:
+                closed = True
+                changed.notify()
+                for entry in pending:
+                    if isinstance(entry, tuple):
+                        entry[0].cancel()

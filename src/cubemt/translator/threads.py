@@ -6,8 +6,11 @@ from contextlib import contextmanager
 
 import torch
 
+from cubemt.translator.forking import delays_fork, in_forked_child
+
 _lock = threading.Lock()
 _outside: list[int] = []  # the program's own setting, once for each thread now inside
+in_forked_child(_outside.clear)
 
 
 @contextmanager
@@ -16,12 +19,12 @@ def torch_threads(count: int) -> Iterator[None]:
 
     PyTorch keeps a count for each thread, and starts a new thread at the count last set.
     """
-    with _lock:
+    with delays_fork, _lock:
         current = torch.get_num_threads()
         _outside.append(_outside[0] if _outside else current)
         torch.set_num_threads(count)
     try:
         yield
     finally:
-        with _lock:
+        with delays_fork, _lock:
             torch.set_num_threads(_outside.pop())

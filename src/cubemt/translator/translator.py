@@ -7,10 +7,11 @@ from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from cubemt import __version__
 from cubemt.checkpoints.checkpoint import Checkpoint
+from cubemt.checkpoints.folder import lasting_name
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
 from cubemt.kernels.leaves import Int8Output
@@ -22,6 +23,7 @@ from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Frame
 from cubemt.translator import streaming
 from cubemt.translator.calibration import WIDEST_SCREENED_BEAM, Screens
+from cubemt.translator.forking import delays_fork
 from cubemt.translator.outline import Segment
 from cubemt.translator.passages import Passage, assemble, plan
 from cubemt.translator.results import Translation
@@ -32,6 +34,7 @@ from cubemt.translator.segments import Job
 
 Text = TypeVar("Text", bound=str | Segment)
 _SEGMENTS_AHEAD = 768  # for each worker, when streaming
+_plan = delays_fork(plan)
 
 
 class Options(TypedDict, total=False):
@@ -81,6 +84,12 @@ class Translator:
         if source and target:
             checkpoint.tokenizer.frame(source, target)  # fail before the slow part
         self.source, self.target = source, target
+        self._model_name = None if isinstance(model, Checkpoint) else lasting_name(model)
+        self._settings: dict[str, Any] = {
+            "precision": precision,
+            "device": device,
+            "threads": threads,
+        }
         self.runtime = Runtime.load(checkpoint, precision, device, threads)
         self._search = SearchOptions(
             stops_early=checkpoint.stops_early, normalise=not checkpoint.self_normalised
@@ -93,6 +102,13 @@ class Translator:
             if checkpoint.shortlist and isinstance(output, Int8Output)
             else None
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the settings alone. Unpickling loads the model again."""
+        if self._model_name is None:
+            raise TypeError("only a Translator made from a folder or a name can be pickled")
+        load = partial(type(self), source=self.source, target=self.target, **self._settings)
+        return load, (self._model_name,)
 
     @property
     def statistics(self) -> Statistics:
@@ -129,7 +145,7 @@ class Translator:
         before it are done. `texts` is read on another thread."""
         job = self._job(options, align=align)
         ahead = _SEGMENTS_AHEAD * (16 if self.runtime.on_gpu else self.runtime.workers)
-        passages = (plan(text, job) for text in _many(texts))
+        passages = (_plan(text, job) for text in _many(texts))
         return streaming.stream(passages, lambda passage: self._submit([passage], job), ahead)
 
     def score(
@@ -199,7 +215,7 @@ class Translator:
         return self._scheduler.submit(tasks, id(job), partial(assemble, passages))
 
     def _start(self, texts: Iterable[str | Segment], job: Job) -> Future[list[Translation]]:
-        return self._submit([plan(text, job) for text in _many(texts)], job)
+        return self._submit([_plan(text, job) for text in _many(texts)], job)
 
     def _translate(self, texts: Iterable[str], job: Job) -> list[Translation]:
         pending = self._start(texts, job)

@@ -1,0 +1,82 @@
+"""Whatever goes wrong, every caller gets an answer, and one sentence's trouble stays its own."""
+
+import threading
+from concurrent.futures import wait
+
+import pytest
+from families import SENTENCES
+
+from cubemt import Translator
+from cubemt.search.loop import Search
+from cubemt.search.options import Statistics
+from cubemt.translator.runtime import Runtime
+from cubemt.translator.scheduler import Scheduler
+
+TEXTS = SENTENCES[:4]
+SHORT = {"raw": True, "max_length": 5}
+
+
+@pytest.fixture
+def translator(tiny):
+    return Translator(tiny("marian"), threads=2)
+
+
+def join_workers():
+    for thread in threading.enumerate():
+        if thread.name == "cubemt":
+            thread.join(240)
+            assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("error", [MemoryError, SystemExit])
+@pytest.mark.parametrize(
+    ("owner", "method"),
+    [
+        (Scheduler, "_take"),
+        (Scheduler, "_await_work"),
+        (Runtime, "working"),
+        (Runtime, "new_search"),
+        (Search, "admit"),
+        (Search, "step"),
+        (Statistics, "add"),
+    ],
+)
+def test_an_exception_anywhere_reaches_the_callers(translator, monkeypatch, owner, method, error):
+    def fail(*_):
+        raise error
+
+    expected = translator.submit(TEXTS, **SHORT).result()
+    join_workers()
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, method, fail)
+        futures = [translator.submit([text], **SHORT) for text in TEXTS]
+        assert all(isinstance(future.exception(240), error) for future in futures)
+        join_workers()
+    assert translator.submit(TEXTS, **SHORT).result(240) == expected
+
+
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_a_limit_on_threads_stops_work_only_if_none_can_start(translator, monkeypatch, allowed):
+    expected = translator.submit(TEXTS, **SHORT).result()
+    join_workers()
+    starts = [threading.Thread.start] * allowed
+
+    def start(thread):
+        if not starts:
+            raise RuntimeError("can't start new thread")
+        starts.pop()(thread)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", start)
+        if allowed:
+            assert translator.submit(TEXTS, **SHORT).result(240) == expected
+        else:
+            with pytest.raises(RuntimeError, match="new thread"):
+                translator.submit(TEXTS, **SHORT)
+    assert translator.submit(TEXTS, **SHORT).result(240) == expected
+
+
+def test_waiting_for_a_cancelled_future_ends(translator):
+    future = translator.submit(TEXTS * 1000, raw=True)
+    assert future.cancel()
+    assert wait([future], timeout=0).done == {future}
