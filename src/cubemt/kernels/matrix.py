@@ -108,7 +108,7 @@ class Matrix:
         columns = np.zeros((3, self.padded_outputs), np.float32)
         columns[0, : self.outputs], columns[1, : self.outputs] = scales, biases
         columns[1, self.outputs :] = self._padding
-        self._plain_columns = columns[:2]
+        self.scales_and_biases = columns[:2]
         if PORTABLE:
             self._signed = torch.from_numpy(
                 np.pad(stored, [(0, self.padded_outputs - self.outputs), (0, 0)])
@@ -133,7 +133,7 @@ class Matrix:
             panels = self.weights.view(np.int32).reshape(len(self.columns), -1, PANEL)
             fours = rows.view(np.int32).reshape(len(panels), PANEL, -1)
             fours[:, :, : self.depth // 4] = panels.transpose(0, 2, 1)
-        return rows[: self.outputs], np.ascontiguousarray(self._plain_columns.T[: self.outputs])
+        return rows[: self.outputs], np.ascontiguousarray(self.scales_and_biases.T[: self.outputs])
 
     def select(self, outputs: Indices) -> "Matrix":
         """A matrix of some of these outputs, which computes the same values for them."""

@@ -1,15 +1,15 @@
-"""Which instructions the kernels use, and how they are compiled and cached."""
+"""Which instructions the kernels use, and how they are compiled."""
 
 import os
-import zlib
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numba
 from numba.core.codegen import get_host_cpu_features
 
 from cubemt.errors import InputError
+from cubemt.kernels.compiled import KernelCache
 
 # Integer dot products, fastest first, with the processor features that each needs.
 _NEEDS = {
@@ -37,16 +37,15 @@ def _choose_instructions() -> str:
 INSTRUCTIONS = _choose_instructions()
 PORTABLE = INSTRUCTIONS == "portable"
 
-# Numba watches only a kernel's own file, but kernels inline code from their neighbours.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_BUILD = f"{zlib.crc32(_SOURCES + INSTRUCTIONS.encode()):08x}"
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile, on first use and once per installation, a function that Python calls."""
-    function.__qualname__ += f"_{_BUILD}"  # names the cache file
-    return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(OSError, UnicodeError):  # without its source, it is compiled in every process
+        dispatcher._cache = KernelCache(function, INSTRUCTIONS)
+    return dispatcher
 
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,23 +5,20 @@ show which directions matter. This is done for T5 models, on which it has been m
 """
 
 import hashlib
-import os
 import threading
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from cubemt.kernels.leaves import Int8Output
+from cubemt.errors import ModelError
+from cubemt.kernels.cache import Entry, user_folders
+from cubemt.kernels.leaves import Int8Linear, Int8Output
 from cubemt.kernels.screening import Screen, fit
 from cubemt.models.layout import Indices
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
-from cubemt.text.files import replacing
 from cubemt.text.tokenizer import Frame
 from cubemt.translator.forking import delays_fork
 from cubemt.translator.runtime import Runtime
@@ -85,16 +82,17 @@ def _calibrate(runtime: Runtime, output: Int8Output, frame: Frame) -> dict[str, 
 
 def _cached(runtime: Runtime, output: Int8Output, frame: Frame) -> dict[str, Tensor]:
     key = hashlib.sha256(repr((_VERSION, frame.before, frame.after)).encode())
-    key.update(output.matrix.by_output[1].tobytes())
-    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    name = f"cubemt/screen-{key.hexdigest()[:24]}.safetensors"
-    with suppress(OSError, RuntimeError, SafetensorError):
-        return load((home.expanduser() / name).read_bytes())
-    factors = _calibrate(runtime, output, frame)
-    with suppress(OSError, RuntimeError):  # without a cache, each run fits the same factors
-        (path := home.expanduser() / name).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as temporary:
-            temporary.write_bytes(save(factors))
+    for module in runtime.model.modules():  # fine-tuning may leave the output layer as it was
+        if isinstance(module, Int8Linear | Int8Output):
+            key.update(module.matrix.scales_and_biases.tobytes())
+    entry = Entry(user_folders(), f"screen-{key.hexdigest()[:24]}.bin")
+    if (content := entry.read()) is not None:
+        return load(content)
+    try:
+        factors = _calibrate(runtime, output, frame)
+    except (ModelError, torch.linalg.LinAlgError):  # random words gave scores that are not finite
+        factors = {}
+    entry.write(save(factors))
     return factors
 
 
