@@ -4,9 +4,10 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from cubemt import __version__
 from cubemt.cli.evaluate import evaluate
@@ -14,7 +15,21 @@ from cubemt.cli.score import score
 from cubemt.cli.serve import serve
 from cubemt.cli.train import export, train
 from cubemt.cli.translate import translate
-from cubemt.errors import CubemtError
+from cubemt.errors import CubemtError, InputError
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one. Typer would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args([*args])
+        for option in given:
+            single = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if single and given.count(option) > 1:
+                names = "/".join(option.opts)
+                raise InputError(f"{names} takes one value, but was given {given.count(option)}")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     add_completion=False,
@@ -24,7 +39,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (translate, score, train, evaluate, export, serve):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _print_version(wanted: bool) -> None:
