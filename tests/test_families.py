@@ -235,5 +235,5 @@ def test_a_cached_model_needs_no_network(t5, monkeypatch):
         raise AssertionError("the network was used")
 
     monkeypatch.setattr("socket.socket.connect", refuse)
-    monkeypatch.setattr("huggingface_hub.list_repo_files", refuse)
+    monkeypatch.setattr("huggingface_hub.model_info", refuse)
     assert open_checkpoint(T5_SMALL).config.width == 512

@@ -3,7 +3,7 @@
 import os
 
 from cubemt.checkpoints.checkpoint import Checkpoint
-from cubemt.checkpoints.folder import find_folder
+from cubemt.checkpoints.finding import find_folder
 from cubemt.checkpoints.huggingface import read_huggingface
 from cubemt.checkpoints.native import DESCRIPTION, read_native
 from cubemt.errors import CubemtError, ModelError, first_line

@@ -11,7 +11,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 from cubemt import __version__
 from cubemt.checkpoints.checkpoint import Checkpoint
-from cubemt.checkpoints.folder import lasting_name
+from cubemt.checkpoints.finding import lasting_name
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
 from cubemt.kernels.leaves import Int8Output

@@ -1,0 +1,131 @@
+"""Finding a model by name, against a hub of our own on the loopback interface."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub
+import pytest
+from huggingface_hub import constants, hf_api
+
+from cubemt import ModelError
+from cubemt.checkpoints import finding
+from cubemt.checkpoints.opening import open_checkpoint
+
+COMMIT = "a" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub = self.server
+        hub.requests.append(self.path)
+        if hub.status is None:
+            hub.closing.wait()
+            return
+        if self.path.startswith("/api/"):
+            listing = [{"rfilename": name} for name in hub.files]
+            body = json.dumps({"id": "acme/mt", "sha": COMMIT, "siblings": listing}).encode()
+        else:
+            body = hub.files.get(self.path.rpartition("/")[2], b"")
+        self.send_response(hub.status)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", hashlib.sha1(body).hexdigest())
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.requests, server.files, server.status = [], {}, 200
+    server.closing = threading.Event()
+    endpoint = f"http://127.0.0.1:{server.server_port}"
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+    monkeypatch.setattr(hf_api.api, "endpoint", endpoint)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.chdir(tmp_path)
+    assert huggingface_hub.hf_hub_url("acme/mt", "config.json").startswith(endpoint)
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    yield server
+    server.closing.set()
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def files(hub, tiny):
+    hub.files = {path.name: path.read_bytes() for path in tiny("marian").iterdir()}
+    return dict(hub.files)
+
+
+def test_a_model_is_downloaded_once_and_without_what_is_not_needed(hub, files, tmp_path):
+    hub.files |= {"pytorch_model.bin": b"1", "tf_model.h5": b"2", "onnx/config.json": b"3"}
+    found = open_checkpoint("acme/mt").folder
+    assert {path.name: path.read_bytes() for path in found.iterdir()} == files
+    hub.requests.clear()
+    (tmp_path / "acme").mkdir()
+    assert open_checkpoint("acme/mt").folder == found and not hub.requests
+
+
+def test_an_emptied_download_is_fetched_again(hub, files):
+    found = open_checkpoint("acme/mt").folder
+    for name in ("config.json", "source.spm", "model.safetensors"):
+        (found / name).write_bytes(b"")
+        assert open_checkpoint("acme/mt").folder == found
+        assert (found / name).read_bytes() == files[name]
+
+
+def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):
+    hub.status = None
+    monkeypatch.setattr(finding, "HUB_TIMEOUT", 0.1)
+    with pytest.raises(ModelError, match=r"127\.0\.0\.1.* did not answer.*Check the connection"):
+        open_checkpoint("acme/mt")
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"), [(401, "HF_TOKEN"), (403, "gated"), (404, "Check the"), (503, "later")]
+)
+def test_a_refusal_comes_with_advice(hub, cli, status, advice):
+    hub.status = status
+    code, _, err = cli("translate", "-m", "acme/mt")
+    assert code == 1 and f"HTTP {status}" in err and advice in err and err.count("\n") == 1
+
+
+def test_a_cache_that_cannot_be_written_is_named(hub, files, tmp_path):
+    (tmp_path / "cache").touch()
+    with pytest.raises(ModelError, match="set HF_HOME"):
+        open_checkpoint("acme/mt")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("runs/acme", "did you mean 'runs/acme2'"),
+        ("runs/other", "taken for a path"),
+        ("./acme", "not a folder"),
+        ("runs/acme/", "did you mean 'runs/acme2'"),
+        ("a/b/c", "not a folder"),
+        ("~nobody-at-all/acme", "not a folder"),
+        ("", "not a folder"),
+        ("runs/acme2/model.safetensors", "name the folder"),
+    ],
+)
+def test_a_path_is_not_sent_to_the_hub(hub, tmp_path, name, message):
+    (tmp_path / "runs/acme2").mkdir(parents=True)
+    (tmp_path / "runs/acme2/model.safetensors").touch()
+    with pytest.raises(ModelError, match=message):
+        open_checkpoint(name)
+    assert not hub.requests
