@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import math
 import subprocess
 import sys
 import threading
@@ -241,6 +242,25 @@ def test_the_score_command(cli, tmp_path):
     assert float(bad) < -2 < float(good) < 0 and not blank
     (tmp_path / "b").write_text("Eins.\n")
     assert "a has 3, --target" in cli(*arguments)[2]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_pair_over_the_limit_is_reported_and_the_others_are_scored(t5, cli, tmp_path, side):
+    sides = [[*ENGLISH[:3]], [*ENGLISH[:3]]]
+    first, _, last = t5.score(*sides)
+    sides[side][1] = "word " * 600
+    with pytest.warns(TranslationWarning, match="pair 2: not scored: .* limit is 512"):
+        scores = t5.score(*sides)
+    assert scores[::2] == [first, last] and math.isnan(scores[1].mean)
+
+    for name, lines in zip("ab", sides, strict=True):
+        (tmp_path / name).write_text("\n".join(lines))
+    arguments = ("score", *T5, "--source", tmp_path / "a", "--target", tmp_path / "b")
+    status, _, err = cli(*arguments, "-o", tmp_path / "out")
+    assert status == 0 and "line 2: not scored" in err
+    assert (tmp_path / "out").read_text() == f"{first.mean:.6f}\nnan\n{last.mean:.6f}\n"
+    records = [*map(json.loads, cli(*arguments, "--json")[1].splitlines())]
+    assert [record["score"] for record in records] == [first.mean, None, last.mean]
 
 
 def test_a_piped_line_is_answered_before_the_next_arrives(t5):

@@ -43,9 +43,12 @@ def score(
         for number, result in enumerate(with_progress(scores, source_file, encoding, output), 1):
             if result.unknown:
                 say(f"warning: line {number}: the model reads {result.unknown} tokens as <unk>")
+            if result.error:
+                say(f"warning: line {number}: {result.error}")
             if as_json:
-                out.write(
-                    json.dumps({"line": number, "score": result.mean, **asdict(result)}) + "\n"
-                )
+                record = {"line": number, "score": result.mean, **asdict(result)}
+                if result.error:  # JSON has no NaN
+                    record |= {"score": None, "log_probability": None}
+                out.write(f"{json.dumps(record)}\n")
             else:
-                out.write(f"{result.mean:.6f}\n" if result.tokens else "\n")
+                out.write(f"{result.mean:.6f}\n" if result.tokens or result.error else "\n")

@@ -1,5 +1,6 @@
 """The model's log-probability of given translations."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -7,7 +8,6 @@ from itertools import chain
 import numpy as np
 import torch
 
-from cubemt.errors import InputError
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, on_device, pack
 from cubemt.text.tokenizer import Frame
@@ -25,10 +25,15 @@ class Score:
     log_probability: float  # natural, under the full softmax
     tokens: int  # with the end token; 0 for a pair of blank lines
     unknown: int = 0  # tokens on either side that the model reads as <unk>
+    error: str | None = None  # why the pair was not scored; `log_probability` is then NaN
 
     @property
     def mean(self) -> float:
         return self.log_probability / max(self.tokens, 1)
+
+
+def _not_scored(reason: str) -> Score:
+    return Score(math.nan, 0, error=f"not scored: {reason}")
 
 
 def token_scores(
@@ -53,41 +58,51 @@ def token_scores(
 
 def _batches(
     runtime: Runtime, frame: Frame, pairs: Iterable[tuple[str, ...]]
-) -> Iterator[list[Pair | None]]:
+) -> Iterator[list[Pair | Score]]:
+    """Yield the pairs' ids. One that is not for the model already has its `Score`."""
     tokenizer, limit = runtime.tokenizer, runtime.model.config.max_length
-    batch: list[Pair | None] = []
+    batch: list[Pair | Score] = []
     size, full = 0, _BATCH_TOKENS * (_GPU_FACTOR if runtime.on_gpu else 1)
-    for number, (source, target) in enumerate(pairs, 1):
+    for source, target in pairs:
         check_text(source)
         check_text(target)
         source_ids = frame.around(tokenizer.source.encode(source))
         target_ids = [*frame.forced, *tokenizer.target.encode(target), tokenizer.end]
-        if (longer := max(len(source_ids), len(target_ids))) > limit:
-            raise InputError(
-                f"line {number}: {longer} tokens, and the model scores at most {limit}"
-            )
-        batch.append((source_ids, target_ids) if source.strip() or target.strip() else None)
-        if (size := size + longer) >= full:
+        longer = max(len(source_ids), len(target_ids))
+        if longer > limit:
+            batch.append(_not_scored(f"it has {longer} tokens, and the model's limit is {limit}"))
+        elif source.strip() or target.strip():
+            batch.append((source_ids, target_ids))
+        else:
+            batch.append(Score(0.0, 0))
+        size += longer
+        if size >= full:
             yield batch
             batch, size = [], 0
     yield batch
 
 
+def _score_ids(runtime: Runtime, frame: Frame, pairs: Sequence[Pair]) -> Iterator[Score]:
+    tokenizer = runtime.tokenizer
+    scores = token_scores(runtime.model, tokenizer.start, pairs)[0]
+    end = 0
+    for source, target in pairs:
+        start = end + len(frame.forced)
+        end += len(target)
+        total = float(scores[start:end].sum())
+        unknown = [*source].count(tokenizer.source.unknown)
+        unknown += [*target].count(tokenizer.target.unknown)
+        if math.isfinite(total):
+            yield Score(total, len(target), unknown)
+        else:
+            yield _not_scored("the model's scores are not finite")
+
+
 def score_pairs(
     runtime: Runtime, frame: Frame, pairs: Iterable[tuple[str, ...]]
 ) -> Iterator[Score]:
-    tokenizer = runtime.tokenizer
-
-    def score(batch: list[Pair | None]) -> list[Score]:
-        real = [pair for pair in batch if pair]
-        scores = token_scores(runtime.model, tokenizer.start, real)[0] if real else np.zeros(0)
-        results, end = [], 0
-        for source, target in (pair or ([], []) for pair in batch):
-            start, end = end + len(frame.forced), end + len(target)
-            unknown = [*source].count(tokenizer.source.unknown) + [*target].count(
-                tokenizer.target.unknown
-            )
-            results.append(Score(float(scores[start:end].sum()), len(target), unknown))
-        return results
+    def score(batch: list[Pair | Score]) -> list[Score]:
+        scored = _score_ids(runtime, frame, [item for item in batch if not isinstance(item, Score)])
+        return [item if isinstance(item, Score) else next(scored) for item in batch]
 
     return chain.from_iterable(runtime.map(score, _batches(runtime, frame, pairs)))

@@ -158,7 +158,11 @@ class Translator:
     ) -> list[Score]:
         """Return the model's log-probability of each target, given its source."""
         pairs = in_parallel({"sources": _many(sources), "targets": _many(targets)})
-        return [*score_pairs(self.runtime, self.frame(source, target), pairs)]
+        scores = [*score_pairs(self.runtime, self.frame(source, target), pairs)]
+        for number, score in enumerate(scores, 1):
+            if score.error:
+                warnings.warn(f"pair {number}: {score.error}", TranslationWarning, stacklevel=2)
+        return scores
 
     def frame(self, source: str | None = None, target: str | None = None) -> Frame:
         """Resolve a language pair, falling back on the translator's own."""
