@@ -1,12 +1,14 @@
 """Whatever goes wrong, every caller gets an answer, and one sentence's trouble stays its own."""
 
+import math
 import threading
 from concurrent.futures import wait
 
 import pytest
+from conftest import T5_SMALL
 from families import SENTENCES
 
-from cubemt import Translator
+from cubemt import TranslationWarning, Translator
 from cubemt.search.loop import Search
 from cubemt.search.options import Statistics
 from cubemt.translator.runtime import Runtime
@@ -80,3 +82,21 @@ def test_waiting_for_a_cancelled_future_ends(translator):
     future = translator.submit(TEXTS * 1000, raw=True)
     assert future.cancel()
     assert wait([future], timeout=0).done == {future}
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+@pytest.mark.parametrize("raw", [True, False])
+def test_a_sentence_whose_scores_are_not_finite_is_kept_and_reported(precision, raw):
+    translator = Translator(T5_SMALL, target="de", precision=precision)
+    texts = ["Thank you.", "The cat is asleep on the floor.", "The house is small."]
+    (cat,) = translator.runtime.tokenizer.source.encode("cat")
+    embedding = translator.runtime.model.source_embedding
+    embed = embedding.forward
+    translator.translate(texts[:1])  # fit the screen first
+    embedding.forward = lambda tokens: embed(tokens).masked_fill_(tokens[:, None] == cat, math.nan)
+    found = translator.translate_detailed(texts, raw=raw)
+    assert [own.text for own in found] == ["Vielen Dank.", texts[1], "Das Haus ist klein."]
+    assert [bool(own.warnings) for own in found] == [False, True, False]
+    with pytest.warns(TranslationWarning, match="pair 2: .*not finite"):
+        scores = translator.score(texts, texts)
+    assert [math.isnan(score.mean) for score in scores] == [False, True, False]

@@ -6,6 +6,7 @@ import pytest
 import torch
 from toys import END, KINDS, START, WORDS, config_of, rescore, run_search, sequences, toy
 
+from cubemt.errors import ModelError
 from cubemt.models.base import Seq2Seq
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
@@ -237,3 +238,31 @@ def test_a_lender_never_lends_a_row_twice_and_reuses_freed_ones(seed):
         assert max(lent, default=-1) < most
         lender.release(released := random.permutation(12)[: random.integers(4)])
         lent = {row: slot for row, slot in lent.items() if slot not in released}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("kind", ["transformer", "transformer+relations", "t5-like"])
+def test_a_sentence_whose_scores_are_not_finite_fails_alone(kind, precision, value, monkeypatch):
+    model, bad = toy(kind, precision), Request([END, *range(1, 15), END], 10)
+    expected = [found[0].tokens for found in run_search(model, SOURCES)[0]]
+    embed = model.source_embedding.forward
+
+    def poisoned(tokens):
+        embedded = embed(tokens)
+        if tokens.tolist() == bad.source:
+            embedded[2, 3] = value
+        return embedded
+
+    monkeypatch.setattr(model.source_embedding, "forward", poisoned)
+    search, found = Search(model, START, END, SearchOptions()), {}
+    search.admit([("bad", bad)])
+    for index, source in enumerate(SOURCES):
+        search.admit([(index, Request(source, 10))])
+    while search.sentences:
+        found.update(search.step())
+    assert found.pop("bad") == []
+    assert [found[index][0].tokens for index in sorted(found)] == expected
+    with pytest.raises(ModelError, match="not finite"):
+        search_all(search, [bad])

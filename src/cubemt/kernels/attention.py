@@ -23,8 +23,8 @@ def _quantise(
     """Write one head as whole numbers within ±limit, and return their scale."""
     peaks = simd.splat(1e-30)
     for at in range(0, size, LANES):
-        peaks = simd.maximum(peaks, simd.absolute(load_some(x, start + at, size - at)))
-    factor = np.float32(limit) / simd.largest(peaks)
+        peaks = simd.larger_size(peaks, simd.absolute(load_some(x, start + at, size - at)))
+    factor = np.float32(limit) / simd.largest_size(peaks)
     for at in range(0, span, LANES):
         store(out, target + at, simd.rounded(load_some(x, start + at, size - at) * factor))
     return np.float32(1) / factor

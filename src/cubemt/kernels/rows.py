@@ -89,14 +89,17 @@ def _activate(x: Floats, row: int, kind: int, width: int, out: Floats) -> None:
 
 @routine
 def peak(values: Floats, start: int, count: int) -> float:
-    """The largest magnitude among some floats, or a tiny number if all are zero."""
+    """The largest magnitude among some floats, or a tiny number if all are zero.
+
+    A NaN among them is kept. As a scale it marks the row, whose integers cannot.
+    """
     even, odd = simd.splat(1e-30), simd.splat(1e-30)
     for at in range(0, count, LANES):  # two chains hide the latency
         even, odd = (
             odd,
-            simd.maximum(even, simd.absolute(load_some(values, start + at, count - at))),
+            simd.larger_size(even, simd.absolute(load_some(values, start + at, count - at))),
         )
-    return simd.largest(simd.maximum(even, odd))
+    return simd.largest_size(simd.larger_size(even, odd))
 
 
 @kernel

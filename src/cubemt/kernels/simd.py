@@ -124,6 +124,13 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def _larger_size(builder: Any, a: Any, b: Any) -> Any:
+    """Compare floats that have no sign as integers, among which NaN is the largest."""
+    integers = ir.VectorType(I32, a.type.count)
+    left, right = builder.bitcast(a, integers), builder.bitcast(b, integers)
+    return builder.select(builder.icmp_signed(">", left, right), a, b)
+
+
 def _fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine a vector's halves until one number is left."""
     for half in (8, 4, 2, 1):
@@ -146,6 +153,22 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Typed:
     return _lanewise(_larger, a, b)
+
+
+@intrinsic
+def larger_size(_: Any, a: Any, b: Any) -> Typed:
+    """`maximum` for absolute values. It keeps a NaN."""
+    return _lanewise(_larger_size, a, b)
+
+
+@intrinsic
+def largest_size(_: Any, a: Any) -> Typed:
+    """`largest` for absolute values. It keeps a NaN."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        return _fold(builder, value, lambda low, high: _larger_size(builder, low, high))
+
+    return _lanewise(emit, a, result=types.float32)
 
 
 @intrinsic

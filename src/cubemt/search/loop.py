@@ -1,5 +1,6 @@
 """The search loop: admit sentences, advance their hypotheses, pick, and retire."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
@@ -92,7 +93,8 @@ class Search(Generic[Ticket]):
 
     def step(self) -> list[tuple[Ticket, list[Hypothesis]]]:
         """Extend every hypothesis by a word. Return the sentences that are done, with their
-        hypotheses, best first."""
+        hypotheses, best first. One has none if its scores are not finite, or if nothing meets its
+        constraints."""
         beams, live, options = self.beams, self.beams.live, self.options
         starts = runs(live.slots)
         slots = live.slots[starts[:-1]]
@@ -210,6 +212,8 @@ class Search(Generic[Ticket]):
     def _retire(self, slots: Indices) -> list[tuple[Ticket, list[Hypothesis]]]:
         found: dict[int, list[Hypothesis]] = {slot: [] for slot in slots.tolist()}
         for slot, words, nodes, total, score in self.beams.finished(slots):
+            if not math.isfinite(total):
+                continue
             request, complete, focus = self.sentences[slot][1], words[-1] == self.end, []
             tokens = words[len(request.forced) : len(words) - complete]
             if request.align and tokens:
@@ -217,8 +221,6 @@ class Search(Generic[Ticket]):
                 attention = self.attention[nodes[len(request.forced) :], :, start:end]
                 focus = [start + at for at in align(attention, len(tokens))]
             found[slot].append(Hypothesis(tokens, total, len(words), score, complete, focus))
-        if any(not (hypotheses or slot in self.guides) for slot, hypotheses in found.items()):
-            raise ModelError("the model's scores are not finite")
         self.pool.release(slots)
         self.beams.cells.release(slots)
 
@@ -258,4 +260,6 @@ def search_all(search: Search[int], requests: Sequence[Request]) -> list[list[Hy
                     room -= search.size_of(arrivals[-1][1])
                 search.admit(arrivals)
             results.update(search.step())
+    if any(not (results[index] or own.constraints) for index, own in enumerate(requests)):
+        raise ModelError("the model's scores are not finite")
     return [results[index] for index in range(len(requests))]

@@ -89,7 +89,11 @@ class Pool:
                 stored.numpy()[rows] = memory.numpy()  # whole rows at a time, unlike PyTorch
             else:
                 stored.index_copy_(0, places, memory)
+        # A slot is padded with its own rows: a masked NaN from another would still spread.
+        width = self.source_rows.shape[1]
         self.source_rows = enlarged(self.source_rows, [slots.max() + 1, packing.longest])
+        self.source_rows[:, width:] = self.source_rows[:, :1]
+        self.source_rows[slots] = rows[packing.table[:, :1]]
         self.source_lengths = enlarged(self.source_lengths, [slots.max() + 1])
         self.source_rows[slots, : packing.longest] = rows[packing.table]
         self.source_lengths[slots] = packing.lengths

@@ -71,7 +71,11 @@ def translate_raw(text: str, job: Job) -> Task[Translation]:
     ids = vocabulary.encode(text)
     if not ids:
         return Translation(text)
-    best, *others = yield job.search, job.request(ids)
+    hypotheses = yield job.search, job.request(ids)
+    if not hypotheses:
+        warning = "the model's scores are not finite, so the source was kept"
+        return Translation(text, warnings=[warning])
+    best, *others = hypotheses
     output, links = job.read(text, best)
     warnings = []
     if vocabulary.unknown in ids:
