@@ -89,6 +89,7 @@ def test_sentences_in_many_scripts(language, expected):
         ("{count} of 25 files, {n} new", "26 of 25 files, 27 new"),
         ("At %02d:%02d it is %d%% full", "At 25 it is 26 full"),
         ("Send {a} {b} {c} {d} {e} now", "Send X1 now"),
+        ("PLEASE STOP🙂HERE now", "Please stop X1 HERE now"),
         ("The <b>red</b> \u200ehouse", "The red house"),
         (
             "fresh bread from the baker\nmilk and a dozen eggs",
@@ -211,6 +212,12 @@ def test_a_link_whose_word_went_into_a_compound_keeps_its_words():
     glosses = {"Kaufe": "Buy", "Gartenwerkzeug": "garden", "Garten": "garden"}
     result = one(script, "Buy <i>garden</i> <a>tools</a>.", glosses=glosses)
     assert (result.text, result.warnings) == ("Kaufe <i>Garten</i> <a>Werkzeug</a>.", [])
+
+
+def test_layout_just_inside_a_tag_stays():
+    assert one(str.upper, "Say <i>this\n</i>and <b>\tthat</b> too").text == (
+        "SAY <i>THIS\n</i>AND <b>\tTHAT</b> TOO"
+    )
 
 
 def test_a_mark_follows_its_word():

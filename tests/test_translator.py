@@ -218,7 +218,9 @@ def test_an_error_is_one_line_and_leaves_the_output_alone(cli, tmp_path, argumen
         "translate", *arguments, "-i", tmp_path / "in.txt", "-o", tmp_path / "out.txt"
     )
     assert status == 1 and message in err and err.count("\n") == 1
-    assert (tmp_path / "out.txt").read_text() == "precious" and len([*tmp_path.iterdir()]) == 2
+    assert (tmp_path / "out.txt").read_text() == "precious"
+    finished = {"out.txt.resume"} if "line 2" in message else set()  # it holds line 1
+    assert {path.name for path in tmp_path.iterdir()} == {"in.txt", "out.txt", *finished}
 
 
 def test_a_file_can_be_translated_onto_itself_as_json(cli, tmp_path):

@@ -16,6 +16,7 @@ class Edited:
         self._new: list[Span] = []
         read = written = 0
         for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
+            assert start >= read, "edits overlap"
             parts += (original[read:start], replacement)
             written += start - read
             self._old.append((start, end))

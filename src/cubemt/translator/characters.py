@@ -107,7 +107,7 @@ def find_capitals(text: str, vocabulary: Vocabulary, free: list[bool]) -> tuple[
     """Find what is in capitals for emphasis: whether the whole is, and the runs to lower."""
     if not _CAPITALS.search(text):
         return False, []
-    own = "".join(c if usable else " " for c, usable in zip(text, free, strict=True))
+    own = "".join(c if usable else "\0" for c, usable in zip(text, free, strict=True))
 
     def ordinary(word: str) -> bool:
         return len(vocabulary.encode(word.lower())) == 1

@@ -184,10 +184,10 @@ class Segment:
                 unclosed -= 1
             elif item.code.kind == "close" and first:
                 before = self.items[first - 1]
-                if before.code.kind == "open" and not self.text[before.end : start].strip():
+                if before.code.kind == "open" and self.text[before.end : start] in ("", " "):
                     first, start = first - 1, before.start
         for item in self.items[last : last + unclosed]:
-            if item.code.kind != "close" or self.text[end : item.start].strip():
+            if item.code.kind != "close" or self.text[end : item.start] not in ("", " "):
                 break
             end = item.end
         return start, end
