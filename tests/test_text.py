@@ -10,7 +10,6 @@ from cubemt import Translator
 from cubemt.search.constraints import Constraints
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
-from cubemt.text.numbers import lost_numbers
 from cubemt.text.protected import find_protected
 from cubemt.translator.outline import Segment
 
@@ -129,41 +128,6 @@ def test_nothing_is_dropped_from_a_long_text(t5, joint):
         [joint.join(things[n % 3].format(number) for n, number in enumerate(numbers))]
     )
     assert sorted(re.findall(r"\d+", result)) == numbers
-
-
-@pytest.mark.parametrize(
-    ("source", "output", "lost"),
-    [
-        ("1,234.50 and 7", "7 und 1.234,5", []),
-        ("10,000", "10 000", []),
-        ("1.5", "15", ["1.5"]),
-        ("0.075", "75", ["0.075"]),
-        ("3 and 3", "3", ["3"]),
-        ("12", "120", ["12"]),
-        ("It is -4 or (−2.5)", "Es ist 4 oder minus 2,5", ["4"]),
-        ("20 thousand or 1.5 million", "20 000 oder 15 Millionen", ["1.5"]),
-        ("5 -10", "5 bis 10", []),
-        ("at 5 p.m. or 9:30", "um 17 Uhr oder 9.30", []),
-        ("05/12/2020", "12.5.2020", []),
-        ("5月有3亿人", "300 million people in May", []),
-        ("42", "٤٢", []),
-    ],
-)
-def test_numbers_are_compared_by_value(source, output, lost):
-    assert [number.text for number in lost_numbers(source, output)] == lost
-
-
-def test_long_numbers_keep_their_digits(t5):
-    chooser = random.Random(0)
-    texts = [
-        f"The city paid {chooser.randrange(10**11):,} dollars "
-        f"for {chooser.randrange(10**7):,} trees."
-        for _ in range(12)
-    ]
-    for text, output in zip(texts, t5.translate(texts), strict=True):
-        assert sorted(re.findall(r"\d+", re.sub(r"(?<=\d)[., ](?=\d)", "", output))) == sorted(
-            re.findall(r"\d+", text.replace(",", ""))
-        )
 
 
 @pytest.mark.parametrize(

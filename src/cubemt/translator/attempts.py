@@ -6,7 +6,12 @@ from cubemt.search.constraints import Constraints
 from cubemt.search.options import Hypothesis
 from cubemt.text.edits import Edit, Edited
 from cubemt.text.languages import short_code
-from cubemt.text.numbers import clearer_numbers, compare_numbers, number_spellings
+from cubemt.text.numbers import (
+    clearer_numbers,
+    compare_numbers,
+    is_grouped_amount,
+    number_spellings,
+)
 from cubemt.text.protected import find_identifiers
 from cubemt.text.umlauts import guess_umlauts
 from cubemt.text.vocabulary import Span
@@ -65,7 +70,7 @@ class Attempt:
             terms.append(term)
         for span in find_identifiers(text):
             name = text[slice(*span)]
-            if _overlaps(span, claimed):
+            if _overlaps(span, claimed) or is_grouped_amount(name, job.frame.languages[0]):
                 continue
             claimed.append(span)
             if name in failed.names or (text.isupper() and name.isupper()):
