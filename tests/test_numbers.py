@@ -158,6 +158,8 @@ MENDED = [
     ("en de", "between 2 and 4 p.m.", "zwischen 2 und 4 Uhr", "zwischen 14 und 16 Uhr"),
     ("en de", "from 11 to 2 p.m.", "von 11 bis 2 Uhr", "von 11 bis 14 Uhr"),
     ("en de", "room 2 at 4 p.m.", "Raum 2 um 4 Uhr", "Raum 2 um 16 Uhr"),
+    ("en de", "from 9 p.m. to 9 a.m.", "von 9 bis 9 Uhr", "von 21 bis 9 Uhr"),
+    ("de en", "1.250 Häuser bauen", "build 1.250 homes", "build 1,250 homes"),
     ("zh fr", "下午2点到4点", "de 2 à 4 heures", "de 14 à 16 heures"),
     ("en de", "3,000+ adverts", "3,000 Anzeigen", "3.000+ Anzeigen"),
     ("en ja", "5 million+ users", "500万のユーザー", "500万+のユーザー"),

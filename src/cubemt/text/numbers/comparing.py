@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
 
 import regex
 
-from cubemt.text.edits import Edit, Edited
+from cubemt.text.edits import Edit
 from cubemt.text.languages import Languages
 from cubemt.text.numbers import cues
 from cubemt.text.numbers.amounts import EXACT, Amount, find_amounts
+from cubemt.text.numbers.comparing_times import compare_times
 from cubemt.text.numbers.conventions import conventions_of, folded
 from cubemt.text.numbers.mending import Side, is_label, plus_mends, separator_mends
 from cubemt.text.numbers.numerals import NUMERAL, any_readings, parts
 from cubemt.text.numbers.pairing import Pairing
-from cubemt.text.numbers.times import Time, compare_times
+from cubemt.text.numbers.times import without_times
 
 _DIGIT = re.compile(r"\d")
 _AROUND = r"[\s\0_\p{Sc}\p{Cf}\p{Ps}\p{Pe}\p{Sm}\p{Pd}%‰°*]*+"
@@ -35,10 +36,6 @@ class Comparison:
     mends: list[Edit] = field(default_factory=list)  # to the output, which make a number right
     lost: list[str] = field(default_factory=list)  # of the source's numbers, once mended
     invented: list[str] = field(default_factory=list)
-
-
-def without_times(text: str, times: Iterable[Time]) -> str:
-    return Edited(text, [(t.start, t.end, "_" * (t.end - t.start)) for t in {*times}]).text
 
 
 def _exactly(amount: Amount) -> list[Hashable]:

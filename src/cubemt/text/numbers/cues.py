@@ -6,8 +6,8 @@ label such as 3.142 is taken for an amount, though `LABEL` is sought on both sid
 
 # Before a number that names something, and so keeps its point.
 LABEL = (
-    r"[§¶#№第]|\b(?:v|ver|versi\w+|release|build|rev|revision|firmware|no|(?:sub)?section|sec"
-    r"|article|art|clause|rule|paragraph|para|chapter|item|figure|fig|table|equation|cfr)s?\.?"
+    r"[§¶#№第]|\b(?:(?:version|revision|firmware|(?:sub)?section|article|clause|rule|paragraph"
+    r"|chapter|figure|table|equation)s?|(?:no|ver|rev|sec|art|para|fig)\.|v|cfr)"
 )
 # Near a number, these say what the + of 3,000+ does.
 MORE_THAN = (

@@ -43,7 +43,7 @@ def is_label(meant: Amount, written: Amount, source: Side, output: Side) -> bool
     if any(_LABELLED.match(*place) for place in places):
         return True
     ours, theirs = (_NAME_BEFORE.match(*place) for place in places)
-    return bool(ours and theirs and ours[1] == theirs[1])
+    return bool(ours and theirs and ours[1] == theirs[1]) and not meant.numeral.endswith("00")
 
 
 def separator_mends(meant: Amount, written: Amount, source: Side, output: Side) -> list[Edit]:

@@ -5,10 +5,9 @@ from decimal import Decimal
 from cubemt.text.edits import Edit
 from cubemt.text.languages import Languages
 from cubemt.text.numbers.amounts import EXACT, Amount, find_amounts
-from cubemt.text.numbers.comparing import without_times
 from cubemt.text.numbers.conventions import Conventions, conventions_of, is_initial
 from cubemt.text.numbers.numerals import Reading, in_ascii
-from cubemt.text.numbers.times import Time, find_times
+from cubemt.text.numbers.times import Time, find_times, without_times
 
 
 def _numerals(reading: Reading, target: Conventions) -> list[str]:
@@ -40,9 +39,9 @@ def _amount_spellings(amount: Amount, target: Conventions) -> list[str]:
         forms += [amount.numeral, in_ascii(amount.numeral)]  # whose separators can be mended
         if len(amount.readings) == 1 and target.locale:
             forms += _numerals(amount.readings[0], target)
-    if amount.scales and (target.scale_words or not amount.powers):
-        for value in sorted(amount.values)[-1:]:
-            forms += _scaled(value, amount.power, target)
+    power = max(amount.powers, default=amount.power)
+    if power and amount.values and target.scale_words:
+        forms += _scaled(max(amount.values), power, target)
     signs = ["-", "−", *(f"{word} " for word in target.minus_words)] if amount.negative else [""]
     return [*dict.fromkeys(sign + form for sign in signs for form in forms)]
 
