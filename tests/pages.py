@@ -10,22 +10,7 @@ from scripted import Scripted
 from cubemt import translate_document
 
 SPOKEN = {"alt", "title", "placeholder", "aria-label", "label", "content", "abbr"}
-WORDS = [
-    "the",
-    "small",
-    "house",
-    "stands",
-    "near",
-    "an",
-    "old",
-    "river",
-    "and",
-    "its",
-    "garden",
-    "has",
-    "many",
-    "roses",
-]
+WORDS = ["the", "small", "house", "stands", "near", "an", "old", "river", "and", "has", "roses"]
 
 
 def translate(path, content, script=str.upper, **languages):

@@ -25,17 +25,20 @@ SAMPLES = {
 <pre>kept <span>too</span></pre><script>if (a < b) say("<p>kept")</script>«last» &lt; «one»
 """,
     "attributes": """<meta name="description" content="«we sell plants»">
-<meta name=viewport content="kept"><p>«see» <img src="kept.png" alt="«a rose»" title='«a rose»'> «here»
+<meta name=viewport content="kept">
+<p>«see» <img src="kept.png" alt="«a rose»" title='«a rose»'> «here»
 <input placeholder="«search»" aria-label="«search»" value="kept"><input type=submit value="«send»">
 <th abbr="«short»"><optgroup label="«group»"><option value=kept>«small»</optgroup>
 <textarea placeholder="«write»">kept</textarea>""",
-    "translate": """<div translate="no" title="kept"><p>kept<p translate="yes">«opted in»<p>kept</div>
+    "translate": """<div translate="no" title="kept">
+<p>kept<p translate="yes">«opted in»<p>kept</div>
 <p translate=NO>kept <b>too<p>«open ended»<ul><li class="a notranslate"><p>kept<li>«item»</ul>
 <p>«the» <span translate="no">kept <i translate="">«again»</i> kept</span> «shop»
 <table><tr translate=no><td>kept<tr><td>«cell»</table><img translate=no alt=kept>""",
     "svg": """<p>«a» <svg><title>«a chart»</title><path d="m 1"/><style>a {}</style>
 <text x=1>«sales»</text></svg> «picture» <math><mi>kept</mi></math></p>""",
-    "templates": """<p {% if a > b %}hidden{% endif %}>{% if a < b %}«hello» {{ user["a"] }} «there»{% endif %}
+    "templates": """<p {% if a > b %}hidden{% endif %}>
+{% if a < b %}«hello» {{ user["a"] }} «there»{% endif %}
 <?php if ($a > 1): ?> «dear» <%= name %> «and» &custom; «too»</p><img alt={kept}>""",
     "marked section": "<p>«the house is small». <![x] kept, as browsers hide it</p><p>«the dog»",
     "deep": "<b>" * 1000 + "«the house»" + "</b>" * 1000,

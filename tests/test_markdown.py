@@ -171,7 +171,8 @@ a &= b
 
 {% include "footer.md" %}
 
-«read» [«this page»]({{< ref "a b.md" >}}) «or» [«that»]({{ site.url }}/a) «on» {{ site.name | upcase }}
+«read» [«this page»]({{< ref "a b.md" >}}) «or» [«that»]({{ site.url }}/a)
+«on» {{ site.name | upcase }}
 
 {{< figure src="a.png" caption="«a rose»" >}}
 

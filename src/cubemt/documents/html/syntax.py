@@ -12,7 +12,7 @@ from cubemt.text.vocabulary import Span
 SPACE = " \t\n\r\f"
 # Jinja, Liquid, Handlebars, Go, Vue, ERB and PHP. None looks past the next of its own kind.
 TEMPLATE = (
-    r"(?s:\{\{[<%](?:(?!\{\{[<%]).)*?[>%]\}\}|\{\{(?:(?!\{\{[^{]).){1,2000}?\}\}+"
+    r"(?s:\{\{[<%](?:(?!\{\{[<%]).)*?[>%]\}\}|\{\{\{?+(?:(?!\{\{).){1,2000}?\}\}+"
     r"|\{%(?:(?!\{%).)*?%\}|\{\#\s(?:(?!\{\#).)*?\#\}"
     r"|<%(?:(?!<%).)*?%>|<\?(?:php|=)(?:(?!<\?).)*?\?>)"
 )

@@ -12,6 +12,7 @@ from cubemt.documents.draft import MOST_UNITS
 from cubemt.documents.markdown import blocks, inlines
 
 DEEPEST_BLOCK = 100  # a list takes two levels
+_DEEPEST_BRACKET = 12  # any deeper is text
 _MOST_INLINE_TOKENS = 300_000
 _KEPT = ("inline", "html_block", "label", "definition", "unknown_directive")
 
@@ -52,8 +53,8 @@ def _check_depth(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     return False
 
 
-def _markdown_it() -> MarkdownIt:
-    options = {"maxNesting": DEEPEST_BLOCK + 10, "inline_definitions": True}
+def _markdown_it(nesting: int) -> MarkdownIt:
+    options = {"maxNesting": nesting, "inline_definitions": True}
     parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
     parser.use(deflist_plugin)
     parser.validateLink = lambda url: True  # type: ignore[method-assign]
@@ -80,18 +81,19 @@ def _markdown_it() -> MarkdownIt:
 
 class Parser:
     def __init__(self) -> None:
-        self._markdown_it = _markdown_it()
+        self._block_parser = _markdown_it(DEEPEST_BLOCK + 10)
+        self._inline_parser = _markdown_it(_DEEPEST_BRACKET)
         self._definitions: dict[str, Any] = {"references": {}}
 
     def blocks(self, text: str, *, define: bool = False) -> list[Token]:
         """The blocks that hold text. With `define`, their link definitions are remembered."""
         tokens = _Blocks()
-        parser = self._markdown_it
+        parser = self._block_parser
         parser.block.parse(text, parser, self._definitions if define else {}, tokens)
         return tokens
 
     def inline(self, text: str) -> list[Token]:
-        parser = self._markdown_it
+        parser = self._inline_parser
         try:
             return parser.inline.parse(text, parser, self._definitions, _Inlines())
         except RecursionError:
