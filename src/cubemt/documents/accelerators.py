@@ -1,0 +1,105 @@
+"""The marks that give a menu item or a button its key, as in `E&xit`, `_Open` and `~Save`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import regex
+
+from cubemt.documents.flat import Flat, joined, plain
+from cubemt.text.codes import Parts
+
+_LONGEST_LABEL = 120  # characters
+_MARKERS = "&_~"
+# The word around a marker. Addresses, options, entities and names in code are not words.
+_MARKED = regex.compile(
+    r"""(?<![^\s(\[“"'‘«>|/-])(?<!--|->|/\w*/|[\s(\[][-/]|=["'])
+    (?P<head>[\p{L}\p{M}'’]*+)(?P<marker>[&_~])(?P<tail>[\p{L}\d][\p{L}\p{M}\d]*+)
+    (?![_=(;@]|\.\w)""",
+    regex.VERBOSE,
+)
+_APPENDED = regex.compile(r"\((?P<marker>[&_~])(?P<key>[A-Za-z0-9])\)")
+_WORD = regex.compile(r"\p{L}+")
+_CASED = regex.compile(r"\p{Cased}")
+_ENDING = regex.compile(r"(?r)[\s.…:：]*\Z")
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    marker: str
+    key: str
+    earlier: int  # how many of the same letter come before it
+    doubled: bool  # whether the marker is written twice to stand for itself
+
+    def put_into(self, parts: Parts) -> Parts:
+        """Mark the same letter if the translation has it, and otherwise its first. A script
+        without capitals is typed by other keys, so it gets the key in brackets."""
+        if self.doubled:
+            parts = _replaced(parts, self.marker, 2 * self.marker)
+        flat = Flat(parts)
+        alike = [at for at, letter in enumerate(flat.text) if letter.lower() == self.key.lower()]
+        cased = [match.start() for match in _CASED.finditer(flat.text)]
+        for at in [*alike[self.earlier :], *alike, *cased]:
+            if flat.text[at - 1 : at] != self.marker:
+                return joined([*flat.parts(0, at), self.marker, *flat.parts(at)])
+        at = _ENDING.search(flat.text).start()
+        return joined([*flat.parts(0, at), f"({self.marker}{self.key.upper()})", *flat.parts(at)])
+
+
+def _replaced(parts: Parts, old: str, new: str) -> Parts:
+    return [part.replace(old, new) if isinstance(part, str) else part for part in parts]
+
+
+def _is_plainly_marked(match: regex.Match[str]) -> bool:
+    """Whether a marked word can be nothing else, unlike `R&D`, `user_id` or `~5`."""
+    word = match["head"] + match["tail"]
+    if match["marker"] == "&":
+        return not (match["head"] and word.isupper())
+    return word[0].isupper() and (word[1:].islower() or (not match["head"] and len(word) == 2))
+
+
+class Accelerators:
+    """Finds accelerators. A catalogue's other messages tell `hid_den` from `user_id`."""
+
+    def __init__(self, messages: Iterable[str]) -> None:
+        self._used: set[str] = set()
+        self._words: set[str] = set()
+        for text in messages:
+            self._words.update(_WORD.findall(text.lower()))
+            if (match := self._candidate(text)) and _is_plainly_marked(match):
+                self._used.add(match["marker"])
+
+    @staticmethod
+    def _candidate(text: str) -> regex.Match[str] | None:
+        is_label = len(text) <= _LONGEST_LABEL and not text.startswith("  ")
+        if not (is_label and any(marker in text for marker in _MARKERS)):
+            return None
+        for match in _MARKED.finditer(text):
+            marker = match["marker"]
+            if text.replace(2 * marker, "").replace(f" {marker} ", "").count(marker) == 1:
+                return match
+        return None
+
+    def _is_accelerator(self, match: regex.Match[str]) -> bool:
+        if _is_plainly_marked(match):
+            return True
+        head, tail = match["head"].lower(), match["tail"].lower()
+        if match["marker"] not in self._used or match["marker"] == "&":
+            return False
+        if not head:
+            return match["marker"] == "_" or tail.isalpha()
+        return head + tail in self._words or not {head, tail} & self._words
+
+    def take_from(self, parts: Parts) -> tuple[Parts, Accelerator | None]:
+        flat = Flat(parts)
+        if match := _APPENDED.search(flat.text):
+            (start, end), key = match.span(), match["key"]
+        elif (match := self._candidate(flat.text)) and self._is_accelerator(match):
+            (start, end), key = match.span("marker"), match["tail"][0]
+        else:
+            return parts, None
+        marker = match["marker"]
+        parts = joined([*flat.parts(0, start), *flat.parts(end)])
+        doubled = marker not in plain(parts).replace(2 * marker, "")
+        earlier = flat.text[:start].lower().count(key.lower())
+        accelerator = Accelerator(marker, key, earlier, doubled)
+        return _replaced(parts, 2 * marker, marker) if doubled else parts, accelerator
