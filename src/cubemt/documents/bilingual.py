@@ -1,27 +1,52 @@
 """The languages of files that hold both a source and its translation."""
 
+from cubemt.documents.units import Source
 from cubemt.errors import InputError
-from cubemt.text.languages import Languages, short_code
+from cubemt.text.languages import likely_script, same_language, short_code, standard_tag
 
 
-def already_translated(
-    existing: str, source: str, declared: str | None, languages: Languages
-) -> bool:
-    """Whether a bilingual file's entry is to be kept. A file whose target language is its source
-    language is a template, and its copies of the source are not translations."""
-    template = bool(declared and languages[0]) and short_code(declared or "") == short_code(
-        languages[0] or ""
+def reads_as(declared: str, language: str | None) -> bool:
+    """Whether text that a file declares can serve as `language`. Its region does not matter."""
+    if language is None:
+        return False
+    script = likely_script(language)
+    return same_language(declared, "-".join(filter(None, [short_code(language), script])))
+
+
+def is_template(source: Source, declared: str | None, only_copies: bool) -> bool:
+    """Whether a file's translations are in the source language, and so are the text to translate.
+    `declared` is their language, if the file says. One that holds a third language is refused."""
+    language, target = source.languages
+    if not declared:
+        return only_copies
+    if target is None or same_language(declared, target):
+        return standard_tag(declared) == language != target  # such as from en to en-GB
+    if reads_as(declared, language):
+        return True
+    raise InputError(
+        f"{source.path} holds translations into {declared}, so {target} cannot be added to it"
     )
-    return bool(existing.strip()) and not (template and existing == source)
 
 
-def check_language(name: str, declared: str | None, languages: Languages) -> None:
-    """Refuse to add translations to a file that holds another language's."""
-    if (
-        declared
-        and languages[1]
-        and short_code(declared) not in [short_code(code or "") for code in languages]
-    ):
-        raise InputError(
-            f"{name} holds translations into {declared}, so {languages[1]} cannot be added to it"
-        )
+def is_backwards(source: Source, original: str | None, translated: str | None) -> bool:
+    """Whether a corpus, by the languages that it declares, runs from the target to the source."""
+    first, second = source.languages
+
+    def runs(start: str | None, end: str | None) -> bool:
+        starts = not (original and start) or reads_as(original, start)
+        return starts and (not (translated and end) or same_language(translated, end))
+
+    if runs(first, second):
+        return False
+    if runs(second, first):
+        return True
+    held = f"from {original or 'its source'} into {translated or 'another language'}"
+    raise InputError(f"{source.path} holds translations {held}, not between {first} and {second}")
+
+
+def unreviewed_warning(lines: list[int]) -> list[tuple[int, str]]:
+    """One report for the drafts that a file came with, which may be someone's work."""
+    if not lines:
+        return []
+    others = f", as were {len(lines) - 1:,} more" if len(lines) > 1 else ""
+    return [(lines[0], f"this translation is marked as needing review, and was kept{others}")]

@@ -1,184 +1,299 @@
-"""XLIFF 1.2 and 2, and TMX. Entities are never expanded, and nothing is fetched."""
+"""XLIFF 1.2 and 2."""
 
 import copy
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from lxml import etree
 
-from cubemt.documents.bilingual import already_translated, check_language
-from cubemt.documents.units import Document, Source, Unit
+from cubemt.documents.bilingual import is_backwards, is_template, reads_as, unreviewed_warning
+from cubemt.documents.flat import plain
+from cubemt.documents.messages import Messages, Write
+from cubemt.documents.units import LARGEST_DOCUMENT, Document, Source, Unit
+from cubemt.documents.xliff_inline import InlineReader, Tag, write_parts
+from cubemt.documents.xml import (
+    SAFE,
+    XML_LANG,
+    XML_SPACE,
+    Element,
+    check_root,
+    inherited,
+    name_of,
+    naming_faults,
+    plain_text,
+)
 from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts
-from cubemt.text.languages import short_code
+from cubemt.text.files import _reading
 
-Element = Any
-_SAFE = {"resolve_entities": False, "no_network": True, "load_dtd": False}
-_XML = "{http://www.w3.org/XML/1998/namespace}"
-_CONTAINERS = ("g", "pc", "mrk", "hi")
-_OPENING, _CLOSING = ("bpt", "bx", "sc"), ("ept", "ex", "ec")
-_UNTRANSLATED_STATES = ("new", "needs-translation")
-_ILLEGAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+LARGEST_XLIFF = 25 * 2**20  # bytes
+_UNTRANSLATED = ("new", "needs-translation", "initial")
+_REVIEWED = ("final", "signed-off", "reviewed")
+_SUGGESTED = ("mt-suggestion", "leveraged-mt", "fuzzy-match")
+_SUB_STATE = "cubemt:needs-review"
 
 
-@contextmanager
-def _naming_faults(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except etree.XMLSyntaxError as error:
-        raise InputError(f"{source.path}, line {error.lineno or 1}: {error.msg}") from None
+@dataclass(frozen=True, slots=True)
+class _Segment:
+    """Version 1's trans-unit or one of its marked segments, or version 2's segment or ignorable."""
 
+    holder: Element  # which has the <source> and the <target>
+    source: Element
+    target: Element | None
 
-def _name(element: Element) -> str:
-    return etree.QName(element).localname if isinstance(element.tag, str) else ""
+    @property
+    def is_version_1(self) -> bool:
+        return name_of(self.holder) == "trans-unit"
 
+    @property
+    def state(self) -> str:
+        if not self.is_version_1:
+            return self.holder.get("state", "")
+        return "" if self.target is None else inherited(self.target, "state") or ""
 
-def _inherited(element: Element, attribute: str) -> str | None:
-    return next(
-        (own.get(attribute) for own in (element, *element.iterancestors()) if own.get(attribute)),
-        None,
-    )
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no translation. Tools often fill a new target with the source's codes."""
+        if self.target is None:
+            return True
+        text = plain_text(self.target).strip()
+        return not text and (bool(plain_text(self.source).strip()) or not len(self.target))
 
+    @property
+    def is_copy(self) -> bool:
+        return self.is_empty or plain_text(self.target).split() == plain_text(self.source).split()
 
-def _parts(element: Element) -> Parts:
-    parts: Parts = [element.text or ""]
-    for child in element:
-        name = _name(child)
-        if (
-            name in _CONTAINERS
-            and child.get("translate") != "no"
-            and child.get("mtype") != "protected"
-        ):
-            parts += (Code("open", child, name), *_parts(child), Code("close", child, name))
-        elif name in _OPENING + _CLOSING:
-            pair = next(
-                (child.get(key) for key in ("rid", "startRef", "i", "id") if child.get(key)), ""
-            )
-            parts.append(Code("open" if name in _OPENING else "close", child, f"#{pair}"))
-        else:
-            parts.append(Code("name", child))
-        parts.append(child.tail or "")
-    return parts
-
-
-def _plain(element: Element) -> str:
-    return "".join(part for part in _parts(element) if isinstance(part, str))
-
-
-def _write(original: Element, parts: Parts) -> None:
-    segment = original.getparent()
-    target = segment.find(tag := original.tag.removesuffix(_name(original)) + "target")
-    if target is None:
-        original.addnext(target := segment.makeelement(tag))
-        before = original.getprevious()
-        target.tail, original.tail = original.tail, segment.text if before is None else before.tail
-        target.attrib.update(
-            {key: value for key, value in original.items() if key == f"{_XML}space"}
+    @property
+    def is_draft(self) -> bool:
+        if self.state in _REVIEWED or self.holder.get("approved") == "yes":
+            return False
+        return (
+            self.state in _UNTRANSLATED
+            or self.state.startswith("needs-")
+            or self.holder.get("approved") == "no"
+            or (self.target is not None and inherited(self.target, "state-qualifier") in _SUGGESTED)
         )
-    target.text, target[:] = None, []
-    if target.get("state") in _UNTRANSLATED_STATES:
-        target.set("state", "needs-review-translation")
-    current = target
+
+
+def _load(source: Source, limit: int) -> Element:
+    with _reading(source.path) as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise InputError(f"{source.path}: over {limit >> 20} MB")
+    with naming_faults(source):
+        root = etree.fromstring(content, etree.XMLParser(**SAFE, strip_cdata=False))
+    check_root(source, root, "xliff")
+    return root
+
+
+def _sibling_tag(element: Element, name: str) -> str:
+    return element.tag.removesuffix(name_of(element)) + name
+
+
+def _marked(element: Element | None) -> dict[str, Element]:
+    """Version 1's segments inside a <seg-source> or a <target>."""
+    marks = [] if element is None else element.iter(_sibling_tag(element, "mrk"))
+    return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
+
+
+def _segments(source: Source, unit: Element) -> Iterator[_Segment]:
+    tag = partial(_sibling_tag, unit)
+    is_version_1 = name_of(unit) == "trans-unit"
+    for holder in [unit] if is_version_1 else unit.iterchildren(tag("segment"), tag("ignorable")):
+        original = holder.find(tag("source"))
+        if original is None:
+            problem = f"<{name_of(holder)}> has no <source>"
+            raise InputError(f"{source.path}, line {holder.sourceline}: {problem}")
+        target = holder.find(tag("target"))
+        marks = _marked(holder.find(tag("seg-source")))
+        translated = _marked(target)
+        whole = _Segment(holder, original, target)
+        if marks and (translated or whole.is_copy):
+            yield from (_Segment(holder, mark, translated.get(mid)) for mid, mark in marks.items())
+        else:
+            yield whole
+
+
+@dataclass(frozen=True)
+class _File:
+    """A <file>, whose languages version 2 gives on the root."""
+
+    element: Element
+
+    def language(self, version_1: str, version_2: str) -> str | None:
+        return self.element.get(version_1) or inherited(self.element, version_2)
+
+    @property
+    def source_language(self) -> str | None:
+        return self.language("source-language", "srcLang")
+
+    @property
+    def target_language(self) -> str | None:
+        return self.language("target-language", "trgLang")
+
+    def units(self) -> Iterator[Element]:
+        return self.element.iter(*(_sibling_tag(self.element, n) for n in ("trans-unit", "unit")))
+
+
+def _files(root: Element) -> list[_File]:
+    return [_File(element) for element in root.iterchildren(_sibling_tag(root, "file"))]
+
+
+def _sub_flows(parts: Parts) -> Iterator[Element]:
+    """The texts inside the parts' codes, such as an image's description. The codes are given
+    copies of their elements, since the source must not change."""
     for part in parts:
-        if isinstance(part, str):
-            text = _ILLEGAL.sub("", part)
-            if len(current):
-                current[-1].tail = (current[-1].tail or "") + text
-            else:
-                current.text = (current.text or "") + text
-        elif part.name not in _CONTAINERS:
-            current.append(clone := copy.deepcopy(part.content))
-            clone.tail = None
-        elif part.kind == "open":
-            current = etree.SubElement(current, part.content.tag, part.content.attrib)
+        if isinstance(part, Code) and len(part.content) == 1 and isinstance(part.content[0], Tag):
+            tag = part.content[0]
+            if tag.part == "whole" and tag.element.find("{*}sub") is not None:
+                part.content[0] = Tag(copy.deepcopy(tag.element), "whole")
+                yield from part.content[0].element.iterfind("{*}sub")
+
+
+class _Translation:
+    def __init__(self, source: Source, root: Element) -> None:
+        self.source = source
+        self.root = root
+        texts = map(plain_text, root.iter(_sibling_tag(root, "source")))
+        self.messages = Messages(source.languages, texts)
+        self.units: list[Unit] = []
+        self.kept = 0
+        self.drafts: list[int] = []
+        self._marks: tuple[Element, dict[str, Element]] = (None, {})
+
+    def add_file(self, file: _File, template: bool) -> None:
+        first = len(self.units)
+        for unit in file.units():
+            reader = InlineReader(unit)
+            target_reader = InlineReader(unit) if template else None
+            for segment in _segments(self.source, unit):
+                parts = reader.parts(segment.source)
+                if target_reader and not segment.is_copy:  # the source may be just a key
+                    parts = target_reader.parts(copy.deepcopy(segment.target))
+                if name_of(segment.holder) != "ignorable":
+                    self._add(segment, parts, template)
+        language = self.source.languages[0]
+        declared = file.source_language
+        was_read = len(self.units) > first and not (template and file.target_language)
+        if was_read and language and declared and not reads_as(declared, language):
+            warning = f"the source is declared to be in {declared}, and was read as {language}"
+            self.messages.warnings.append((file.element.sourceline, warning))
+
+    def _add(self, segment: _Segment, parts: Parts, template: bool) -> None:
+        marked_no = inherited(segment.source, "translate") == "no"
+        if not parts or (marked_no and not plain(parts).strip()):
+            return
+        line = segment.source.sourceline
+        is_fresh = segment.state in _UNTRANSLATED and segment.is_copy
+        if template or segment.is_empty or is_fresh:
+            self._add_units(line, parts, partial(self._write, segment))
         else:
-            current = current.getparent()
+            self.kept += 1
+            if segment.is_draft:
+                self.drafts.append(line)
+
+    def _add_units(self, line: int, parts: Parts, write: Write) -> None:
+        for sub in _sub_flows(parts):  # first, so that their codes are whole when they are copied
+            own = InlineReader(sub).parts(copy.deepcopy(sub))
+            self._add_units(line, own, partial(write_parts, sub, unique_ids=False))
+        self.units += self.messages.units(line, parts, write)
+
+    def _write(self, segment: _Segment, parts: Parts) -> None:
+        target = _target_of(segment.holder)
+        self._set_state(segment, target)
+        if target.get(XML_LANG) and self.source.languages[1]:
+            target.set(XML_LANG, self.source.languages[1])
+        if name_of(segment.source) == "mrk":
+            target = self._mark_for(segment.source, target)
+        write_parts(target, parts, unique_ids=not segment.is_version_1)
+
+    def _mark_for(self, original: Element, target: Element) -> Element:
+        """The target's counterpart of a marked segment. If that is missing, the target is laid out
+        again as the source is, around the translations that it has."""
+        if self._marks[0] is not target:
+            self._marks = (target, _marked(target))
+        existing = self._marks[1]
+        if original.get("mid") not in existing:
+            layout = copy.deepcopy(next(original.iterancestors("{*}seg-source")))
+            for mid, mark in _marked(layout).items():
+                mark.text = None
+                del mark[:]
+                if mid in existing:
+                    existing[mid].tail = mark.tail
+                    mark.getparent().replace(mark, existing[mid])
+            target.text = layout.text
+            target[:] = layout[:]
+            self._marks = (target, _marked(target))
+        return self._marks[1][original.get("mid")]
+
+    def _set_state(self, segment: _Segment, target: Element) -> None:
+        holder = segment.holder
+        if not segment.is_version_1:
+            holder.attrib.pop("subState", None)
+            holder.set("state", "initial" if self.source.review_mark else "translated")
+            if self.source.review_mark:
+                holder.set("subState", _SUB_STATE)
+        elif self.source.review_mark:
+            target.set("state", "needs-review-translation")
+            target.set("state-qualifier", "mt-suggestion")
+            if holder.get("approved"):
+                holder.set("approved", "no")
+        elif target.get("state") in _UNTRANSLATED:
+            target.set("state", "translated")
+
+    def render(self) -> bytes:
+        tree = self.root.getroottree()
+        return etree.tostring(tree, encoding="UTF-8", xml_declaration=True) + b"\n"
 
 
-def _unit(original: Element) -> Unit:
-    parts = _parts(original)
-    if _inherited(original, f"{_XML}space") != "preserve":  # such line breaks are only layout
-        parts = [
-            re.sub(r"\s*\n\s*", " ", part) if isinstance(part, str) else part for part in parts
-        ]
-    if any(child.get("canReorder", "yes") != "yes" for child in original.iter(etree.Element)):
-        parts = [
-            Code("break", part.content)
-            if isinstance(part, Code) and part.name not in _CONTAINERS
-            else part
-            for part in parts
-        ]
-    return Unit(original.sourceline, parts, partial(_write, original))
-
-
-def _load_xliff(source: Source) -> tuple[Element, list[tuple[Element, Element | None]]]:
-    """Return the root, and each translatable segment's source and target."""
-    with _naming_faults(source):
-        root = etree.fromstring(
-            source.path.read_bytes(), etree.XMLParser(**_SAFE, strip_cdata=False)
-        )
-    if _name(root) != "xliff":
-        raise InputError(
-            f"{source.path}, line {root.sourceline}: the root is <{_name(root)}>, not <xliff>"
-        )
-    space, segments = root.tag.removesuffix("xliff"), []
-    for segment in root.iter(f"{space}trans-unit", f"{space}segment"):
-        originals = segment.findall(f"{space}seg-source") or segment.findall(f"{space}source")
-        if not originals:
-            raise InputError(
-                f"{source.path}, line {segment.sourceline}: <{_name(segment)}> has no <source>"
-            )
-        if _inherited(segment, "translate") != "no":
-            segments.append((originals[0], segment.find(f"{space}target")))
-    return root, segments
-
-
-def _target_language(element: Element) -> str | None:
-    return _inherited(element, "target-language") or _inherited(element, "trgLang")
+def _target_of(holder: Element) -> Element:
+    """Find the <target>, or add one, indented as the <source> is."""
+    tag = partial(_sibling_tag, holder)
+    target = holder.find(tag("target"))
+    if target is None:
+        *_, last = holder.iterchildren(tag("source"), tag("seg-source"))
+        target = holder.makeelement(tag("target"))
+        if space := last.get(XML_SPACE):
+            target.set(XML_SPACE, space)
+        before = last.getprevious()
+        target.tail = last.tail
+        last.tail = holder.text if before is None else before.tail
+        holder.insert(holder.index(last) + 1, target)
+    return target
 
 
 def read_xliff(source: Source) -> Document:
-    root, segments = _load_xliff(source)
-    units, holders = [], set()
-    for original, target in segments:
-        declared, text = _target_language(original), _plain(original)
-        if target is not None:
-            fresh = target.get("state") in _UNTRANSLATED_STATES and _plain(target) == text
-            only_codes = len(target) and not text.strip()
-            if only_codes or (
-                already_translated(_plain(target), text, declared, source.languages) and not fresh
-            ):
-                continue
-        check_language(str(source.path), declared, source.languages)
-        units.append(_unit(original))
-        if source.languages[1] and short_code(declared or "") != short_code(source.languages[1]):
-            holders.add(
-                root
-                if _name(original.getparent()) == "segment"
-                else next(original.iterancestors("{*}file"), root)
-            )
-    for holder in holders:
-        holder.set(
-            "trgLang" if holder is root else "target-language",
-            short_code(source.languages[1] or ""),
-        )
-
-    def render() -> bytes:
-        return etree.tostring(root.getroottree(), encoding="UTF-8", xml_declaration=True) + b"\n"
-
-    return Document(units, render, len(segments) - len(units))
+    root = _load(source, LARGEST_XLIFF)
+    translation = _Translation(source, root)
+    target = source.languages[1]
+    renamed = []
+    for file in _files(root):
+        segments = (segment for unit in file.units() for segment in _segments(source, unit))
+        only_copies = all(segment.is_copy for segment in segments)
+        template = is_template(source, file.target_language, only_copies)
+        translation.add_file(file, template)
+        if template or not file.target_language:
+            renamed.append(file.element)
+    for element in renamed if target else []:
+        if root.get("version", "").startswith("2") or root.get("srcLang"):
+            root.set("trgLang", target)
+        else:
+            element.set("target-language", target)
+    warnings = [*translation.messages.warnings, *unreviewed_warning(translation.drafts)]
+    return Document(translation.units, translation.render, translation.kept, warnings)
 
 
 def xliff_pairs(source: Source) -> Iterator[tuple[str, str]]:
-    for original, target in _load_xliff(source)[1]:
-        check_language(str(source.path), declared := _target_language(original), source.languages)
-        usable = target is not None and target.get("state") not in _UNTRANSLATED_STATES
-        pair = _plain(original), _plain(target) if usable else ""
-        yield (
-            (pair[1], pair[0])
-            if declared and short_code(declared) != short_code(source.languages[1] or "")
-            else pair
-        )
+    """A segment without a reviewed translation gives an empty side."""
+    for file in _files(_load(source, LARGEST_DOCUMENT)):
+        backwards = is_backwards(source, file.source_language, file.target_language)
+        for unit in file.units():
+            if inherited(unit, "translate") == "no":
+                continue
+            for segment in _segments(source, unit):
+                if name_of(segment.holder) != "ignorable":
+                    usable = not (segment.is_empty or segment.is_draft)
+                    original = plain_text(segment.source)
+                    translated = plain_text(segment.target) if usable else ""
+                    yield (translated, original) if backwards else (original, translated)
