@@ -41,7 +41,7 @@ class Echo:
         self.frame = self.runtime.tokenizer.frame(source, target)
         self.glossary = glossary
         done = Future()
-        done.set_result([Translation(text) for text in texts])
+        done.set_result([Translation(getattr(text, "text", text)) for text in texts])
         return done
 
 
@@ -130,6 +130,16 @@ def test_no_damaged_request_is_the_servers_fault(echo):
         at = chance.randrange(len(body))
         damaged = body[:at] + chance.randbytes(chance.randint(0, 2)) + body[at + 1 :]
         assert send(echo, kind, damaged).status_code in (200, 400)
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["<![a]>b", "<b>" * 20_000 + "a", "<b>a " * 5000 + "</b>" * 5000, "<div>" * 15_000 + "a"],
+    ids=lambda page: page[:12],
+)
+def test_odd_html_comes_back_whole_or_is_refused(echo, page):
+    answer = post(echo, PATH, json={"q": page, "format": "html"})
+    assert answer.status_code == 400 or answer.json()["translatedText"] == page
 
 
 def test_a_glossary_serves_its_own_pair():
