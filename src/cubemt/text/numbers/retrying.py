@@ -23,14 +23,15 @@ def _reading_of(value: Decimal, grouped: bool = False) -> Reading:
 
 def _scaled(value: Decimal, power: int, target: Conventions) -> list[str]:
     """A value with the target's words for its scale: 3 billion is 3 Milliarden, or 30亿."""
-    powers = {*target.scale_words.values()}
+    scales = {word: own for word, own in target.scale_words.items() if not is_initial(word)}
+    powers = set(scales.values())
     if power not in powers:
         power = max((own for own in powers if own <= value.adjusted()), default=0)
     if not power:
         return _numerals(_reading_of(value, grouped=True), target)
     numeral = _reading_of(EXACT.scaleb(value, -power)).written(target)
-    words = [word for word, own in target.scale_words.items() if own == power]
-    return [numeral + " " * (len(word) > 1) + word for word in words if not is_initial(word)]
+    words = [word for word, own in scales.items() if own == power]
+    return [numeral + " " * (len(word) > 1) + word for word in words]
 
 
 def _amount_spellings(amount: Amount, target: Conventions) -> list[str]:
