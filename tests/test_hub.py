@@ -20,7 +20,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.requests.append(self.path)
-        if hub.status is None:
+        status = hub.status if self.path.startswith(hub.troubled) else 200
+        if status is None:
             hub.closing.wait()
             return
         if self.path.startswith("/api/"):
@@ -28,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
             body = json.dumps({"id": "acme/mt", "sha": COMMIT, "siblings": listing}).encode()
         else:
             body = hub.files.get(self.path.rpartition("/")[2], b"")
-        self.send_response(hub.status)
+        self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", hashlib.sha1(body).hexdigest())
         self.send_header("X-Repo-Commit", COMMIT)
@@ -46,6 +47,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.requests, server.files, server.status = [], {}, 200
+    server.troubled = "/"  # the paths that get that status; None is no answer
     server.closing = threading.Event()
     endpoint = f"http://127.0.0.1:{server.server_port}"
     template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
@@ -88,7 +90,9 @@ def test_an_emptied_download_is_fetched_again(hub, files):
         assert (found / name).read_bytes() == files[name]
 
 
-def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):
+@pytest.mark.parametrize("paths", ["/", "/acme/"])
+def test_a_hub_that_never_answers_is_given_up(hub, files, monkeypatch, paths):
+    hub.troubled = paths
     hub.status = None
     monkeypatch.setattr(finding, "HUB_TIMEOUT", 0.1)
     with pytest.raises(ModelError, match=r"127\.0\.0\.1.* did not answer.*Check the connection"):
@@ -98,10 +102,18 @@ def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):
 @pytest.mark.parametrize(
     ("status", "advice"), [(401, "HF_TOKEN"), (403, "gated"), (404, "Check the"), (503, "later")]
 )
-def test_a_refusal_comes_with_advice(hub, cli, status, advice):
+@pytest.mark.parametrize("paths", ["/", "/acme/"])
+def test_a_refusal_comes_with_advice(hub, files, cli, status, advice, paths):
+    hub.troubled = paths
     hub.status = status
     code, _, err = cli("translate", "-m", "acme/mt")
     assert code == 1 and f"HTTP {status}" in err and advice in err and err.count("\n") == 1
+
+
+def test_a_repository_that_is_no_model_is_named_so(hub):
+    hub.files = {"model.gguf": b"1"}
+    with pytest.raises(ModelError, match=r"has no config\.json"):
+        open_checkpoint("acme/mt")
 
 
 def test_a_cache_that_cannot_be_written_is_named(hub, files, tmp_path):

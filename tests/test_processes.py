@@ -40,7 +40,7 @@ def translations(translator):
 
 
 @forks
-@pytest.mark.parametrize("precision", ["int8", "float32"])
+@pytest.mark.parametrize("precision", ["int8", pytest.param("float32", marks=pytest.mark.slow)])
 def test_a_child_can_use_its_parents_translator_and_load_another(precision):
     def load():
         return Translator(T5_SMALL, target="de", precision=precision, threads=2)

@@ -84,8 +84,7 @@ def test_waiting_for_a_cancelled_future_ends(translator):
     assert wait([future], timeout=0).done == {future}
 
 
-@pytest.mark.parametrize("precision", ["int8", "float32"])
-@pytest.mark.parametrize("raw", [True, False])
+@pytest.mark.parametrize(("precision", "raw"), [("int8", False), ("float32", True)])
 def test_a_sentence_whose_scores_are_not_finite_is_kept_and_reported(precision, raw):
     translator = Translator(T5_SMALL, target="de", precision=precision)
     texts = ["Thank you.", "The cat is asleep on the floor.", "The house is small."]

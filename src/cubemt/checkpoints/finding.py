@@ -10,7 +10,7 @@ from pathlib import Path
 from cubemt.checkpoints.folder import WEIGHTS, weight_files
 from cubemt.errors import ModelError, first_line
 
-HUB_TIMEOUT = 30  # seconds, for its first answer
+HUB_TIMEOUT = 30  # seconds, for each of its first answers
 _VOCABULARIES = ("*.spm", "spiece.model", "sentencepiece.bpe.model", "tokenizer.json")
 _NEEDED = ("*.json", *_VOCABULARIES, "*.safetensors", "*.bin")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -76,6 +76,8 @@ def _suggestion(missing: Path) -> str:
 def _advice(error: Exception) -> str:
     from huggingface_hub import constants
 
+    if isinstance(error, ModelError):
+        return str(error)
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):  # the hub does not tell a private model from a missing one
         return (
@@ -109,6 +111,10 @@ def _download(name: str) -> Path:
 
     listing = hub.model_info(name, timeout=HUB_TIMEOUT).siblings or []
     files = [file.rfilename for file in listing if "/" not in file.rfilename]
+    if "config.json" not in files:
+        raise ModelError("its repository has no config.json")
+    # Files may be gated or blocked where their list is not, and a download retries for minutes.
+    hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=HUB_TIMEOUT)
     kind = (
         "model*.safetensors"
         if any(file.startswith(WEIGHTS[0]) for file in files)
