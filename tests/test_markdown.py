@@ -117,6 +117,16 @@ a &= b
 «shelf»
 :   «a place for books»
 
+«one term»
+«another»
+: <!-- kept --> «see» [«this»](a.md)
+
+    * «a list»
+
+##«a lax heading»
+«a lax list»
+    - «item»
+
 ## «the password» {#password}
 
 [«a button»](a.md){ .md-button } «and» :material-check: «or» ++ctrl+c++ «for» ==«marked»== «text»
@@ -308,6 +318,13 @@ def test_a_reference_survives_its_label(page):
     written, _ = translate(page, source, lambda text: text.replace("house", "Haus"))
     assert tree(github(written)).xpath("//@href|//@src") == ["/a"] * 3
     assert shown(github(written)).count("Haus") == 3
+
+
+@pytest.mark.parametrize("after", ["[^1]", "{ .button }", " (a)"])
+def test_a_reference_is_named_only_if_its_words_change(page, after):
+    source = f"see [$ref] and [house]{after}\n\n[house]: /a\n[$ref]: /b\n"
+    written, _ = translate(page, source)
+    assert written.startswith(f"SEE [$ref] AND [HOUSE][house]{after.replace('(a)', '(A)')}\n")
 
 
 def test_neighbouring_links_keep_their_words(page):

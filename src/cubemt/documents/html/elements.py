@@ -110,7 +110,8 @@ class Elements:
     def add(self, span: Span, part: str | Code) -> None:
         element = self._open[-1]
         if not element.is_text:
-            if element.foreign and isinstance(part, str) and LETTER.search(part):
+            shown = element.translate and not element.verbatim
+            if shown and isinstance(part, str) and LETTER.search(part):
                 self._warn_once(span[0], "text whose `lang` is another language was kept")
             if not self.run.parts:
                 return

@@ -5,6 +5,7 @@ A `label` token is a marker's text, such as an admonition's title, with its colu
 
 import re
 
+from markdown_it import rules_block
 from markdown_it.rules_block import StateBlock
 
 from cubemt.documents.html.syntax import TAG, attributes, is_empty
@@ -28,6 +29,8 @@ _MARKER = re.compile(
       | \([\w:./-]++\)= | \+\+\+(?:\ \{.*\})?                                  # MyST""",
     re.VERBOSE,
 )
+_DEFINITION = re.compile(r":[ \t]+")
+_TEXT_AFTER_COMMENT = re.compile(r"(?><!--.*?--> *)++[^<]")
 _COMMENT = re.compile(r"%(?:\ .*)?")
 _MODULE = re.compile(
     r"""import\ (?:.*\ from\ )?["'][^"']+["'];?$|import\ (?:\w+,\ )?\{[\w\s,]*$
@@ -119,6 +122,29 @@ def marker(state: StateBlock, line: int, end: int, silent: bool) -> bool:
         _push_label(state, line, match, match.lastgroup)
         state.line = line + 1
     return True
+
+
+def definition(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """An entry of a definition list. Sites differ in what they take for its terms."""
+    match = _DEFINITION.match(_line(state, line))
+    if not match or state.is_code_block(line):
+        return False
+    if not silent:
+        if state.tokens and (state.tokens[-1].map or [0, 0])[1] == line:
+            state.tokens[-1].meta["terms"] = True  # one to a line
+        shift, indent = state.tShift[line], state.sCount[line]
+        state.tShift[line] += match.end()
+        state.sCount[line] += min(match.end(), 4)
+        _read_body(state, line, end, indent + 2)
+        state.tShift[line], state.sCount[line] = shift, indent
+    return True
+
+
+def html_block(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Except on GitHub, the text after a comment is still Markdown."""
+    if _TEXT_AFTER_COMMENT.match(_line(state, line)):
+        return False
+    return rules_block.html_block(state, line, end, silent)
 
 
 def module(state: StateBlock, line: int, end: int, silent: bool) -> bool:

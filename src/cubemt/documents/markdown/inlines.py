@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import regex
 from markdown_it import rules_inline
+from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
@@ -13,7 +15,9 @@ from cubemt.text.vocabulary import Span
 
 Rule = Callable[[StateInline, bool], bool]
 
-_ATTRIBUTES = r"""\{(?::|\ *(?=[.\#][\w-]|[\w-]+=))(?:[^{}"\n]|"[^"\n]*+")*+\}"""
+_ATTRIBUTES = (
+    r"""\{(?::|\ *(?=[.\#][\w-]|[\w-]+=)|(?<=[)\]]\{)\ (?=[\w-]+\ \}))(?:[^{}"\n]|"[^"\n]*+")*+\}"""
+)
 # Each becomes a token of its group's name.
 _EXTENSION = re.compile(
     rf"""(?P<template>{TEMPLATE})
@@ -37,13 +41,14 @@ _FORMULA = re.compile(r"\\[A-Za-z]|[=^{]|_\w\b")
 # address. Also spans with attributes, inline footnotes, and marked or inserted text.
 _LABEL = r"((?:[^\[\]\\`]|\\.|`[^`]*+`)++)"
 _PAIRS = [
-    re.compile(rf"(?<![\w\]])!?\[{_LABEL}\]\[[^\[\]\n]*+\]"),
+    re.compile(rf"(?<![\w\]])!?\[{_LABEL}\]\[(?!\^)[^\[\]\n]*+\]"),
     re.compile(rf"!?\[{_LABEL}\]\([^()\s{{]*+(?=\{{)(?:{TEMPLATE}|[^()\s])++(?: \"[^\"]*+\")?\)"),
     re.compile(rf"\[{_LABEL}\]{_ATTRIBUTES}"),
     re.compile(rf"\^\[{_LABEL}\]"),
     re.compile(r"(?<![\w=])==(?![\s=])([^=`]++)(?<!\s)==(?!\w)"),
     re.compile(r"(?<![\w^])\^\^(?![\s^])([^^`]++)(?<!\s)\^\^"),
 ]
+_BEFORE_FOOTNOTE = re.compile(rf"\[{_LABEL}\](?=\[\^)")  # a link, if it is defined
 
 
 def extension(state: StateInline, silent: bool) -> bool:
@@ -71,9 +76,15 @@ def pair(state: StateInline, silent: bool) -> bool:
         return False
     matches = (pattern.match(state.src, state.pos, state.posMax) for pattern in _PAIRS)
     match = next(filter(None, matches), None)
+    definition: dict[str, Any] = {}
     if not match:
-        return False
-    state.push("pair_open", "", 1).markup = state.src[state.pos : match.start(1)]
+        match = _BEFORE_FOOTNOTE.match(state.src, state.pos, state.posMax)
+        definition = state.env["references"].get(normalizeReference(match[1])) if match else {}
+        if not match or not definition:
+            return False
+    opening = state.push("pair_open", "", 1)
+    opening.markup = state.src[state.pos : match.start(1)]
+    opening.attrs["href"] = definition.get("href", "")
     outer = state.posMax
     state.pos, state.posMax = match.span(1)
     state.md.inline.tokenize(state)

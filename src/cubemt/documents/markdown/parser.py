@@ -3,9 +3,9 @@
 from typing import Any
 
 from markdown_it import MarkdownIt, rules_inline
+from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
-from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.footnote.index import footnote_def
 
 from cubemt.documents.draft import MOST_UNITS
@@ -56,7 +56,6 @@ def _check_depth(state: StateBlock, line: int, end: int, silent: bool) -> bool:
 def _markdown_it(nesting: int) -> MarkdownIt:
     options = {"maxNesting": nesting, "inline_definitions": True}
     parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
-    parser.use(deflist_plugin)
     parser.validateLink = lambda url: True  # type: ignore[method-assign]
     parser.normalizeLink = lambda url: url  # type: ignore[method-assign]
     ruler = parser.block.ruler
@@ -66,6 +65,8 @@ def _markdown_it(nesting: int) -> MarkdownIt:
     interrupts = ["paragraph", "reference", "blockquote", "list"]
     for rule in (blocks.directive, blocks.verbatim, blocks.indenting, blocks.marker):
         ruler.before("fence", rule.__name__, rule, {"alt": interrupts})
+    ruler.before("html_block", "definition", blocks.definition, {"alt": ["paragraph"]})
+    ruler.at("html_block", blocks.html_block, {"alt": ["paragraph", "reference", "blockquote"]})
     ruler.before("html_block", "component", blocks.component, {"alt": ["paragraph"]})
 
     inline = parser.inline.ruler
@@ -91,6 +92,9 @@ class Parser:
         parser = self._block_parser
         parser.block.parse(text, parser, self._definitions if define else {}, tokens)
         return tokens
+
+    def defines(self, label: str) -> bool:
+        return normalizeReference(label) in self._definitions["references"]
 
     def inline(self, text: str) -> list[Token]:
         parser = self._inline_parser

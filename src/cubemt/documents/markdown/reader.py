@@ -36,6 +36,8 @@ _KINDS: dict[str, Kind] = {
     "citation": "mark",
 }
 _DEFINED = re.compile(r"\[(?:[^\]\\]|\\.)*+\]:", re.DOTALL)
+# Of a table, a heading or a list that only a site's laxer parser sees.
+_LAX_MARKER = re.compile(r"\||(?:^|(?<=\A\ufeff))#{2,6}|(?<=    )[-+*:] +", re.MULTILINE)
 _SHORTCODE = re.compile(r"\{\{[<%]\s*(/?)([\w./-]+)")
 _PARAMETER = re.compile(r'\s(?:alt|caption|label|summary|text|title)="([^"\\]*)"')
 # The words in {ref}`words <target>` and in [[target|words]].
@@ -111,6 +113,9 @@ class _Reader:
             self.draft.warn(span[0], f"the content of {{{block.info}}} was not translated")
         else:
             tokens = self._parser.inline(self._view[slice(*span)])
+            for token in tokens if block.meta.get("terms") else []:
+                if token.type == "softbreak":
+                    token.type = "hardbreak"
             tag = block.info if block.type == "label" else block.tag
             heading = None
             if re.fullmatch(r"h\d", tag):
@@ -139,7 +144,7 @@ class _Reader:
         return contents
 
     def _inline(self, tokens: Sequence[Token], offset: int) -> None:
-        opened: list[tuple[Span, Token]] = []
+        opened: list[Token] = []
         literal = end = offset  # the text that is still to be added
         for span, token in located(tokens, offset):
             end = span[1]
@@ -148,10 +153,10 @@ class _Reader:
             self._text(literal, span[0])
             literal = end
             if token.type in ("link_open", "pair_open"):
-                opened.append((span, token))
+                opened.append(token)
                 self._elements.add(span, Code("open", span, "link", link=True))
             elif token.type in ("link_close", "pair_close"):
-                self._close_link(*opened.pop(), span)
+                self._close_link(opened.pop(), span)
             else:
                 self._token(span, token)
         self._text(literal, end)
@@ -170,10 +175,13 @@ class _Reader:
         self._words(start + done, end)
 
     def _words(self, start: int, end: int) -> None:
-        """A bare pipe divides cells, in a table that only the site's own parser would see."""
-        for match in re.finditer(r"\||[^|]+", self._view[start:end]):
-            span = (start + match.start(), start + match.end())
-            self._elements.add(span, Code("break", span) if match[0] == "|" else match[0])
+        for marker in _LAX_MARKER.finditer(self._view, start, end):
+            if marker.start() > start:
+                self._elements.add((start, marker.start()), self._view[start : marker.start()])
+            self._elements.add_code("break", marker.span())
+            start = marker.end()
+        if end > start:
+            self._elements.add((start, end), self._view[start:end])
 
     def _token(self, span: Span, token: Token) -> None:
         elements = self._elements
@@ -239,18 +247,9 @@ class _Reader:
                 span, [text], lambda _, parts: ["".join(map(str, parts)).translate(wide)]
             )
 
-    def _label_reference(self, label: Span, tail: Span) -> Content:
-        """The end of a link or image. A label that was also the reference must now be named."""
-        if self._view[slice(*tail)] not in ("]", "][]"):
-            return tail
-        return f"][{' '.join(self._view[slice(*label)].split())}]"
-
-    def _close_link(self, opening: Span, token: Token, span: Span) -> None:
-        content: Content = span
-        if token.markup != "^[":
-            content = self._label_reference((opening[1], span[0]), span)
-        self._elements.add(span, Code("close", content, "link"))
-        if "title" in token.attrs and self._view.startswith("](", span[0]):
+    def _close_link(self, opening: Token, span: Span) -> None:
+        self._elements.add_code("close", span, "link")
+        if "title" in opening.attrs and self._view.startswith("](", span[0]):
             self._title(span[0] + 2, span[1] - 1)
 
     def _image(self, span: Span, token: Token) -> None:
@@ -260,7 +259,8 @@ class _Reader:
         outer = elements.host_writer
 
         def write(at: Span, parts: Parts) -> Sequence[Content]:
-            self.draft.patch(tail, self._label_reference(label, tail))
+            if self._view[slice(*tail)] in ("]", "][]"):  # the words were also the reference
+                self.draft.patch(tail, f"][{' '.join(token.content.split())}]")
             return self._write(span, "", None, at, parts)
 
         elements.open_image(span[0])

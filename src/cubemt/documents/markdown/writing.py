@@ -11,7 +11,7 @@ from markdown_it.token import Token
 from cubemt.documents.draft import Content
 from cubemt.documents.markdown.inlines import located
 from cubemt.documents.markdown.parser import Parser
-from cubemt.text.codes import Code, Parts
+from cubemt.text.codes import Code, Parts, partners
 from cubemt.text.vocabulary import Span
 
 TEXT = ("text", "text_special", "address")
@@ -37,10 +37,8 @@ def _markup(text: str, tokens: Sequence[Token]) -> Counter[object]:
     for span, token in located(tokens, 0):
         if token.tag in EMPHASIS:
             found[f"<{token.tag}>" if token.nesting > 0 else f"</{token.tag}>"] += 1
-        elif token.type in ("link_open", "image"):
-            found[token.type, *token.attrs.values()] += 1
-        elif token.type in ("hardbreak", "link_close", "pair_close"):
-            found[token.type] += 1
+        elif token.type in ("hardbreak", "image") or token.nesting:
+            found[token.nesting, token.attrs.get("href"), token.attrs.get("src")] += 1
         elif token.type not in (*TEXT, "softbreak"):
             found[" ".join(text[slice(*span)].split())] += 1
     return found
@@ -53,12 +51,14 @@ class Rewrite:
         self._parser = parser
         self._view = view
         self._block = block
-        self._source = view[slice(*span)]
-        tokens = parser.inline(self._source)
-        self._expected = _markup(self._source, tokens)
+        source = view[slice(*span)]
+        tokens = parser.inline(source)
+        self._is_paragraph = block == "p" and self._is_one_paragraph(source)
+        self._expected = _markup(source, tokens)
+        self._no_break_space = "&nbsp;" if "&nbsp;" in source else "\u00a0"
         # What the author left bare may be some site's markup, and what was escaped may need it.
-        self._literal = "".join(token.content for token in tokens if token.type == "text")
-        self._bare = {*self._literal}
+        literal = "".join(token.content for token in tokens if token.type == "text")
+        self._bare = {*literal, *re.findall(r"\]\(", literal)}
         self._escaped = {
             token.content
             for token in tokens
@@ -70,15 +70,35 @@ class Rewrite:
         """The plainest spelling that reads back right, if there is one."""
         for careful, emphasis in product((False, True), ("source", "asterisks", "tags")):
             contents = [*self._spelled(parts, careful, emphasis)]
-            text = "".join(c if isinstance(c, str) else self._view[slice(*c)] for c in contents)
+            self._name_references(parts, contents, careful)
+            text = "".join(map(self._read, contents))
             tokens = self._parser.inline(text)
-            if _markup(text, tokens) == self._expected and self._is_one_block(text):
+            if _markup(text, tokens) == self._expected and (
+                not self._is_paragraph or self._is_one_paragraph(text)
+            ):
                 self.tokens = tokens
                 return contents
         return None
 
-    def _is_one_block(self, text: str) -> bool:
-        if self._block != "p" or ("\n" not in text and text[:1].isalpha()):
+    def _read(self, content: Content) -> str:
+        return content if isinstance(content, str) else self._view[slice(*content)]
+
+    def _name_references(self, parts: Parts, contents: list[Content], careful: bool) -> None:
+        """A link whose words were also its reference must name that, once they differ."""
+        for last, first in partners(parts).items():
+            opening, closing = parts[first], parts[last]
+            if first < last and isinstance(opening, Code) and isinstance(closing, Code):
+                tail = self._read(closing.content)
+                shortcut = re.match(r"\](?:\[\])?(?![(\[])", tail)
+                if shortcut and self._read(opening.content) in ("[", "!["):
+                    label = self._view[opening.content[1] : closing.content[0]].split()
+                    words = "".join(map(self._read, contents[first + 1 : last])).split()
+                    is_span = tail.startswith("]{") and not self._parser.defines(" ".join(label))
+                    if not is_span and (careful or words != label):
+                        contents[last] = f"][{' '.join(label)}]{tail[shortcut.end() :]}"
+
+    def _is_one_paragraph(self, text: str) -> bool:
+        if "\n" not in text and text[:1].isalpha():
             return True
         text = "\n".join(line.strip(" \t") for line in text.split("\n"))
         return [(token.tag, token.content) for token in self._parser.blocks(text)] == [("p", text)]
@@ -93,12 +113,12 @@ class Rewrite:
         if self._escaped:
             pattern = re.compile(f"{pattern.pattern}|[{re.escape(''.join(self._escaped))}]")
         text = pattern.sub(escape, text)
-        if "](" not in self._literal:
+        if "](" not in self._bare:
             text = text.replace("](", "]\\(")
-        return text.replace("\u00a0", "&nbsp;") if "&nbsp;" in self._source else text
+        return text.replace("\u00a0", self._no_break_space)
 
     def _spelled(self, parts: Parts, careful: bool, emphasis: str) -> Iterator[Content]:
-        starts_line = self._block in ("p", "dt", "setext")
+        starts_line = self._block in ("p", "setext")
         for index, part in enumerate(parts):
             if isinstance(part, str):
                 text = self._text(part, careful)
@@ -126,12 +146,11 @@ class Rewrite:
         around = parts[max(index - 1, 0) : index + 2]
         return any(isinstance(part, Code) and part.kind == "break" for part in around)
 
-    @staticmethod
-    def _code(code: Code, emphasis: str) -> Content:
+    def _code(self, code: Code, emphasis: str) -> Content:
         """Beside some characters, underscores or even asterisks mark no emphasis. Tags do."""
         tag = code.name.removeprefix("*")
         if tag == code.name or emphasis == "source":
             return code.content
         if emphasis == "asterisks":
-            return EMPHASIS[tag]
+            return EMPHASIS[tag] + self._view[slice(*code.content)].lstrip("*_~")
         return f"<{tag}>" if code.kind == "open" else f"</{tag}>"
