@@ -20,4 +20,5 @@ Precision = Annotated[
 ]
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(help="By default, one for each core.")]
+GlossaryEncoding = Annotated[str, Option(help="The glossary's own encoding.")]
 Encoding = Annotated[str, Option(help="The input's encoding. Output is UTF-8.")]

@@ -31,6 +31,7 @@ def serve(
     ] = 100_000,
     max_queue: Annotated[int, Option(min=1, help="Requests accepted and not yet answered.")] = 256,
     glossary: Annotated[Path | None, Option(help="Terms to enforce from --from to --to.")] = None,
+    glossary_encoding: options.GlossaryEncoding = "utf-8",
     precision: options.Precision = None,
     device: options.Device = "cpu",
     threads: options.Threads = None,
@@ -53,7 +54,7 @@ def serve(
         raise InputError("a glossary is for one language pair; name it with --from and --to")
     if api_key == "":
         raise InputError("--api-key is empty")
-    terms = Glossary.read(glossary, (source, target)) if glossary else None
+    terms = Glossary.read(glossary, (source, target), glossary_encoding) if glossary else None
     load = partial(Translator, precision=precision, device=device, threads=threads)
     if models and len(models) > 1:
         translators = [load(model) for model in models]

@@ -29,7 +29,7 @@ def translate(
         ),
     ] = None,
     glossary: Annotated[Path | None, Option(help="A CSV or TSV file of terms to enforce.")] = None,
-    glossary_encoding: Annotated[str, Option(help="The glossary's own encoding.")] = "utf-8",
+    glossary_encoding: options.GlossaryEncoding = "utf-8",
     review_mark: Annotated[
         bool, Option(help="In PO and XLIFF files, mark translations as needing review.")
     ] = True,

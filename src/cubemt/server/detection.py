@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
 from cubemt.server.catalogue import Catalogue
 from cubemt.server.codes import public_code
+from cubemt.text.identification import NO_LANGUAGE, identifier
 from cubemt.text.languages import best_language
 
 _SURE = 0.9
 _SAMPLE = 2000  # characters that detection reads
 _SERVED_WEIGHT = 20  # short texts fit many languages a little, and a served one is the likelier
-_NO_LANGUAGE = "zxx"
 
 
 def _is_traditional(text: str) -> bool:
@@ -24,7 +22,7 @@ def _is_traditional(text: str) -> bool:
 class Detector:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+        self._identifier = identifier()
         self._labels: dict[str, tuple[str, int]] = {}  # each one's public code and weight
         for label in [*self._identifier.nb_classes, "zh-Hant"]:
             code = public_code(label)
@@ -41,7 +39,7 @@ class Detector:
         for label, share in self._identifier.rank(sample):
             if label == "zh" and _is_traditional(sample):
                 label = "zh-Hant"
-            if label != _NO_LANGUAGE:
+            if label != NO_LANGUAGE:
                 code, weight = self._labels[label]
                 weights[code] += weight * share
         total = sum(weights.values()) or 1

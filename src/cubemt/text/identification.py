@@ -8,14 +8,14 @@ from typing import Any
 from cubemt.text.languages import Languages, likely_script, short_code
 
 _SAMPLE = 20_000  # characters
-_NO_LANGUAGE = "zxx"
+NO_LANGUAGE = "zxx"
 # Both are base-10 logarithms of odds.
 _LIKELIER = 0.5
 _SURE = 3.0
 
 
 @cache
-def _identifier() -> Any:
+def identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
@@ -26,7 +26,7 @@ class Identified:
 
     def __init__(self, texts: Sequence[str]) -> None:
         step = sum(map(len, texts)) // _SAMPLE + 1
-        ranked = _identifier().rank(" ".join(texts[::step])[:_SAMPLE])
+        ranked = identifier().rank(" ".join(texts[::step])[:_SAMPLE])
         self.likeliest: str = ranked[0][0]
         self._scores = {code: log10(share + 1e-30) for code, share in ranked}
 
@@ -42,7 +42,7 @@ class Identified:
         return 0.0 if scores[0] is None or scores[1] is None else scores[0] - scores[1]
 
     def is_surely_not(self, language: str | None) -> bool:
-        return self.likeliest != _NO_LANGUAGE and self.odds(self.likeliest, language) > _SURE
+        return self.likeliest != NO_LANGUAGE and self.odds(self.likeliest, language) > _SURE
 
 
 def are_swapped(sources: Sequence[str], targets: Sequence[str], languages: Languages) -> bool:
