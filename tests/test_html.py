@@ -41,6 +41,7 @@ SAMPLES = {
 {% if a < b %}«hello» {{ user["a"] }} «there»{% endif %}
 <?php if ($a > 1): ?> «dear» <%= name %> «and» &custom; «too»</p><img alt={kept}>""",
     "marked section": "<p>«the house is small». <![x] kept, as browsers hide it</p><p>«the dog»",
+    "formulas": "CO<sub>2</sub> «and» NaHCO<sub>3</sub>, x<sub>i</sub> «or» H<sub>2</sub>O",
     "deep": "<b>" * 1000 + "«the house»" + "</b>" * 1000,
 }
 
@@ -108,6 +109,8 @@ def test_output_never_becomes_markup(page, frame):
         ("<span>Home</span><span>About</span>", ["Home", "About"]),
         ('The house<sup><a href="#n">[1]</a></sup> is<!-- a --> <a id="b"></a>big', None),
         ('<img src="a"> The house <i class="icon"></i>is big<a href="#b">¶</a>', None),
+        ("H<sub>2</sub>O is no C<sub>6</sub>H<sub>12</sub>O<sub>6</sub>.", ["X1 is no X2."]),
+        ('Click the <i class="gear"></i> button', ["Click the X1 button"]),
         ("The hou<wbr>se\n  is big", None),
     ],
 )
@@ -188,7 +191,19 @@ def test_too_deep_a_page_is_refused(page):
 PIECES = [
     *"<>&\"'=/!?-{}%# \n\r\0",
     *("word ", "word ", "<p>", "</p>", "<b>", "</b>", "<a ", "</a>", "<code>", "</code>", "<svg>"),
-    *("<!--", "-->", "<![", " alt=", " translate=no", "<option>", "<title>", "<br>", "<sup>", "&#"),
+    *(
+        "<!--",
+        "-->",
+        "<![",
+        " alt=",
+        " translate=no",
+        "<option>",
+        "<title>",
+        "<br>",
+        "<sup>",
+        "H<sub>2</sub>",
+        "&#",
+    ),
 ]
 
 

@@ -75,7 +75,7 @@ kept, though *Markdown*
 
 «last»<!-- kept -->
 """,
-    "mathematics": r"""«let» $a*b + c*d$ «be small, for» $5 «or» $10.
+    "mathematics": r"""«let» $a*b + c*d$ «be small, for» $5, $10 «or in» US$ 3.
 
 $$
 x_{i} = \{a, b\} \\
@@ -156,6 +156,9 @@ a &= b
 
 «you can copy a report»
 
+:::
+
+::: {.callout title="«a title»"}
 :::
 
 ::: details «click me» {open}

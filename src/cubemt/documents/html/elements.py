@@ -73,7 +73,7 @@ class Elements:
         self._open = [_Element("")]
         self._counts = Counter[str]()
         self._atoms: list[int] = []  # their depths
-        self._runs = [Run()]  # one more for each atom
+        self._runs = [Run(self.view)]  # one more for each atom
         self._markup = 0
         self._warned: set[str] = set()
 
@@ -130,13 +130,13 @@ class Elements:
             raise self.draft.error(position, message)
 
     def end_run(self) -> None:
-        run, self._runs[-1] = self.run, Run()
+        run, self._runs[-1] = self.run, Run(self.view)
         if run.parts:
             writer = self.host_writer or self._write
             block = self._open[self._open[-1].block]
             if block.option:
                 writer = partial(self._write_option, block, writer)
-            self.draft.add_unit(*run.finished(self.view), writer)
+            self.draft.add_unit(*run.finished(), writer)
 
     def _divide(self, span: Span) -> None:
         """End a sentence at a block's tag."""
@@ -216,7 +216,7 @@ class Elements:
                 message = f"text and code lie over {DEEPEST_ATOM} deep inside each other"
                 raise self.draft.error(element.start, message)
             self._atoms.append(len(self._open))
-            self._runs.append(Run())
+            self._runs.append(Run(self.view))
         self._open.append(element)
         self._counts[element.name] += 1
 
@@ -250,7 +250,7 @@ class Elements:
         elif element.opened:
             run, index = element.opened
             foldable = run is self.run and index < len(run.parts) and self._open[-1].is_text
-            if not (foldable and run.fold_mark(self.view, index, span[1])):
+            if not (foldable and run.fold_mark(index, span[1])):
                 self.add_code("close", span, name)
 
     def _close_to(self, depth: int, end: int) -> None:
@@ -300,13 +300,13 @@ class Elements:
             self.draft.warn(given["srcdoc"].span[0], "the page in `srcdoc` was not translated")
 
     def add_attribute(self, attribute: Attribute) -> None:
-        run = Run()
+        run = Run(self.view)
         for span, part in text_pieces(self.view, *attribute.span):
             self._count(span[0])
             run.add(span, part)
         if run.parts:
             writer = partial(self._write_attribute, attribute.quote)
-            self.draft.add_unit(*run.finished(self.view), writer)
+            self.draft.add_unit(*run.finished(), writer)
 
     def _escaped(self, text: str) -> str:
         text = html.escape(text, quote=False).replace("\u00a0", self._no_break_space)

@@ -11,7 +11,7 @@ from cubemt.documents.units import Document, Source
 from cubemt.text.files import read_text
 from cubemt.text.languages import Languages
 
-LARGEST_PAGE = 50 * 2**20  # bytes
+LARGEST_PAGE = 30 * 2**20  # bytes
 _HEAD = 2**16  # characters, in which a declaration is looked for
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w:.-]+)""", re.IGNORECASE)
 _XML_ENCODING = re.compile(r"""<\?xml\s[^>]*encoding\s*=\s*["']([\w:.-]+)""")

@@ -64,9 +64,11 @@ def _slugs(titles: Iterable[str], slug_of: Callable[[str], str], joint: str) -> 
 
 def keep_anchors(draft: Draft, headings: Sequence[Heading]) -> None:
     """Give a heading its old anchor explicitly, where the page links to it and it would change."""
-    explicit = {*_EXPLICIT_ID.findall(draft.text)}
     wanted = {unquote(fragment).lower() for fragment in _FRAGMENT.findall(draft.text)}
-    wanted -= explicit | {*_HTML_ID.findall(draft.text)}
+    wanted -= {*_EXPLICIT_ID.findall(draft.text), *_HTML_ID.findall(draft.text)}
+    # Every site takes HTML but Hugo. Attributes are neater on a page that has them already.
+    is_hugo = draft.text.startswith("+++") or "\n{{<" in draft.text
+    takes_attributes = is_hugo or any(heading.has_attributes for heading in headings)
     headings = [h for h in headings if not _EXPLICIT_ID.search(draft.text, *h.span)]
     lost: dict[int, list[str]] = {}
     for scheme in _SCHEMES:
@@ -76,8 +78,6 @@ def keep_anchors(draft: Draft, headings: Sequence[Heading]) -> None:
             if before in wanted and before != after:
                 wanted.remove(before)
                 lost.setdefault(index, []).append(before)
-    # Every site takes HTML but Hugo. Attributes are neater, on a page that shows they are known.
-    takes_attributes = explicit or draft.text.startswith("+++") or "{{<" in draft.text
     for index, slugs in lost.items():
         start, end = headings[index].span
         if takes_attributes and not headings[index].has_attributes:

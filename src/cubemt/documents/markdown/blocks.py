@@ -20,7 +20,8 @@ _INDENTING = re.compile(
 )
 # Lines that stand alone, even in the middle of a paragraph.
 _MARKER = re.compile(
-    r""":{3,}+\ *(?:\{.*\}|[\w.:-]++(?:\[(?P<bracketed>.*)\](?:\{.*\})?|\ *\{.*\}
+    r""":{3,}+\ *(?:\{(?:[^"]*?\btitle="(?P<named>[^"]*+)")?+.*\}
+                   |[\w.:-]++(?:\[(?P<bracketed>.*)\](?:\{.*\})?|\ *\{.*\}
                                    |\ +(?P<title>.*?)(?:\ \{[^{}]*\})?)?)?     # containers
       | /{3,}+(?:\ *[\w-]++(?:\ *\|\ *(?P<block>.*))?)?                        # PyMdown's blocks
       | \*\[[^\]]++\]:\ *(?P<abbreviation>.*)

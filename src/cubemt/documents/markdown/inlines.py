@@ -36,6 +36,7 @@ _EXTENSION = re.compile(
 )
 _ADDRESS = re.compile(r"://[^\s<>\[\]`\\|&{}]*(?<![?!.,:;*_~'\")])")
 _WORD = regex.compile(r"\p{L}{3}|\p{Lo}{2}")
+_PRICES = regex.compile(r"\$[\d.,]++[^$]*?\s\p{L}{2}")
 _FORMULA = re.compile(r"\\[A-Za-z]|[=^{]|_\w\b")
 # Links that CommonMark does not know: to a label that the site defines, or to a template's
 # address. Also spans with attributes, inline footnotes, and marked or inserted text.
@@ -63,6 +64,8 @@ def extension(state: StateInline, silent: bool) -> bool:
         return False
     if match["bracket_math"] and _WORD.search(match[0]) and not _FORMULA.search(match[0]):
         return False  # escaped brackets around words
+    if match["math"] and _PRICES.match(match[0]) and not _FORMULA.search(match[0]):
+        return False
     if silent and match[0].startswith("["):
         return False  # or a link's label could not hold it
     if not silent:
