@@ -68,6 +68,7 @@ def test_output_never_becomes_a_directive(flags, msgid, output, expected):
         ("Open(&O)", "Open", "Los", "L&os"),
         ("Cut && &Paste", "Cut & Paste", "Ab & Pause", "Ab && &Pause"),
         ("Our R&D team", "Our R&D team", "Unser R&D Team", "Unser R&D Team"),
+        ("Use drag&drop", "Use drag&drop", "Nutze drag&drop", "Nutze drag&drop"),
         ("Bad user_id", "Bad X1", "Falsche X1", "Falsche user_id"),
         ("See a.org/?b&c now", "See X1 now", "Siehe X1", "Siehe a.org/?b&c"),
     ],

@@ -236,6 +236,12 @@ def test_a_malformed_file_names_its_line(content, line):
         translated("a.po", content)
 
 
+def test_too_many_texts_are_refused(monkeypatch):
+    monkeypatch.setattr("cubemt.documents.messages.MOST_UNITS", 5)
+    with pytest.raises(InputError, match="over 5 texts"):
+        catalogue(entry("a", "b"), Scripted(target="ar"))
+
+
 def test_only_reviewed_entries_are_training_pairs(tmp_path):
     entries = '#, fuzzy\nmsgid "a"\nmsgstr "b"\n\nmsgid "old"\nmsgstr "alt"\n\n' + entry("new")
     assert pairs(tmp_path, GERMAN + entries) == [("old", "alt")]

@@ -223,6 +223,21 @@ def test_angulars_plurals_get_the_targets_categories():
     assert translator.seen[1:4] == ["31 apples", "22 apples", "25 apples"]
 
 
+@pytest.mark.parametrize("name", ["a|==|plural.{0}", "/a:dict/b:dict/{0}:dict/:string", "a[{1}]"])
+def test_a_segment_for_one_plural_form_shows_a_number_of_that_form(name):
+    forms = {"one": "One day", "few": "%lld days", "many": "%lld days"}
+    units = [
+        unit_1(text).replace('"1"', f'"{name.format(category, index)}"')
+        for index, (category, text) in enumerate(forms.items())
+    ]
+    group = '<group restype="x-gettext-plurals">{}</group>'
+    translator = Scripted(target="ru")
+    assert targets(version_1(group.format("".join(units))), translator) == ["%lld DAYS"] * 3
+    assert translator.seen == ["31 days", "22 days", "25 days"]
+    _, report = translated("a.xlf", version_1(group.format("".join(units[:2]))), translator)
+    assert "forms for many" in report.warnings[0][1]
+
+
 def test_a_code_that_cases_repeat_gets_new_ids():
     source = '<pc id="1">see</pc> {n, plural, one {# file} other {# files}}'
     target = tree(version_2(unit_2(source))).find(".//{*}target")

@@ -52,8 +52,8 @@ def _replaced(parts: Parts, old: str, new: str) -> Parts:
 def _is_plainly_marked(match: regex.Match[str]) -> bool:
     """Whether a marked word can be nothing else, unlike `R&D`, `user_id` or `~5`."""
     word = match["head"] + match["tail"]
-    if match["marker"] == "&":
-        return not (match["head"] and word.isupper())
+    if match["marker"] == "&" and not match["head"]:
+        return True
     return word[0].isupper() and (word[1:].islower() or (not match["head"] and len(word) == 2))
 
 
@@ -82,12 +82,12 @@ class Accelerators:
     def _is_accelerator(self, match: regex.Match[str]) -> bool:
         if _is_plainly_marked(match):
             return True
-        head, tail = match["head"].lower(), match["tail"].lower()
-        if match["marker"] not in self._used or match["marker"] == "&":
+        head, marker, tail = match.group("head", "marker", "tail")
+        if marker not in self._used:
             return False
         if not head:
-            return match["marker"] == "_" or tail.isalpha()
-        return head + tail in self._words or not {head, tail} & self._words
+            return marker == "_" or tail.isalpha()
+        return tail.islower() if marker == "&" else (head + tail).lower() in self._words
 
     def take_from(self, parts: Parts) -> tuple[Parts, Accelerator | None]:
         flat = Flat(parts)

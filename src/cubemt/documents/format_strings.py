@@ -94,10 +94,10 @@ class Syntax:
         return written
 
     def _escaped(self, text: str) -> str:
-        if self.quoted:
-            return _JAVA_QUOTED.sub(_java_quoted, text)
         for character in self.doubled:
             text = text.replace(character, 2 * character)
+        if self.quoted:
+            return _JAVA_QUOTED.sub(_java_quoted, text)
 
         def defused(match: regex.Match[str]) -> str:
             groups = match.groupdict()
@@ -141,7 +141,7 @@ def _tokens(syntax: Syntax) -> regex.Pattern[str]:
 
 _FLAGS = {
     "c objc awk php": Syntax(rf"(?P<key>%m)|{_PRINTF}", "%", numbered=True),
-    "java-printf": Syntax(rf"(?P<break>%n)|%<\S*?[tT]?[A-Za-z]|{_PRINTF}", "%"),
+    "java-printf": Syntax(rf"(?P<break>%n)|%<[-+ \#,(.\d]{{0,20}}+[tT]?[A-Za-z]|{_PRINTF}", "%"),
     "python javascript lua perl tcl elisp librep object-pascal go d modula2 ocaml": Syntax(
         _PRINTF, "%"
     ),
@@ -162,7 +162,7 @@ _SYNTAXES = {f"{name}-format": syntax for names, syntax in _FLAGS.items() for na
 # For messages without flags. The first whose directives account for every % is taken.
 _GUESSES = [
     Syntax(
-        rf"{_APPLE}|%(?P<key>\d++\$|\(\w++\))?[-+\#0]?{_WIDTH}{_LENGTH}?[cdfgirsux@]",
+        rf"{_APPLE}|%(?P<key>(?:\d++\$)?\(\w++\)|\d++\$)?[-+\#0]?{_WIDTH}{_LENGTH}?[cdfgirsux@]",
         "%",
     ),
     Syntax(r"%(?P<key>[A-Za-z_][\w.]++)%|(?P<break>\|(?:[\[\]][-\w, *]{3,20}[\[\]])?)"),  # Symfony

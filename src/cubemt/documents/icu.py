@@ -6,13 +6,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import regex
 
 from cubemt.documents.flat import Flat, is_placeholder, joined
 from cubemt.documents.plurals import (
-    NUMBERS,
+    categories,
     example_of,
     find_count,
     is_singular,
@@ -20,12 +19,11 @@ from cubemt.documents.plurals import (
     with_count,
 )
 from cubemt.text.codes import Code, Parts
-from cubemt.text.languages import Languages, locale_of
+from cubemt.text.languages import Languages
 from cubemt.text.protected import placeholder
 
 DEEPEST_SELECTOR = 16
 MOST_VARIANTS = 256
-_CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 _SELECTOR = regex.compile(
     r"\{\s*+(?P<variable>[\w.]++)\s*+,\s*+(?P<type>plural|selectordinal|select)\s*+,"
     r"(?:\s*+offset:\s*+(?P<offset>[0-9]{1,9}+))?"
@@ -180,24 +178,14 @@ def _resolved(parts: Parts, selector: Selector, keys: list[str]) -> Parts:
     return resolved
 
 
-@lru_cache(maxsize=256)
-def _categories(language: str | None, type: str) -> dict[str, list[int]] | None:
-    """The numbers that each of a language's categories serves, if CLDR knows."""
-    locale = locale_of(language) if language else None
-    if locale is None:
-        return None
-    rule = locale.ordinal_form if type == "selectordinal" else locale.plural_form
-    used = [category for category in _CATEGORIES if category in {*rule.tags, "other"}]
-    return {category: [n for n in NUMBERS if rule(n) == category] for category in used}
-
-
 def _plural_cases(
     parts: Parts, selector: Selector, keys: list[str], languages: Languages
 ) -> Iterator[tuple[str, Parts, int | None]]:
     """Yield each case that the target needs, with its source and the number to show."""
-    source = _categories(languages[0], selector.type) or _categories("en", selector.type) or {}
-    target = _categories(languages[1], selector.type)
-    if target is None:
+    ordinal = selector.type == "selectordinal"
+    source = categories(languages[0], ordinal) or categories("en", ordinal)
+    target = categories(languages[1], ordinal)
+    if not target:
         raise MessageError("the target language's plural categories are not known")
     exact = {int(key[1:]) - selector.offset: key for key in keys if _EXACT.fullmatch(key)}
 

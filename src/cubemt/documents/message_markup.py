@@ -15,7 +15,7 @@ _AFTER = r"""[\s\-.,:;!?\\/'")\]}>[[\p{Pd}\p{Po}\p{Pi}\p{Pf}\p{Pe}]--\p{ASCII}]]
 _MAY_PRECEDE = regex.compile(_BEFORE, regex.V1)
 _MAY_FOLLOW = regex.compile(_AFTER, regex.V1)
 _ONLY_IN_RST = regex.compile(
-    rf"{_ROLE}`[^`]++`|(?<!\w)`[^`]++`__?(?!\w)|\[[\w#*-]{{1,40}}+\]_(?!\w)"
+    rf"(?<!\w)(?:{_ROLE}`[^`]++`|(?:`[^`]++`_?|\[[\w#*-]{{1,40}}+\])_(?!\w))"
 )
 _WORDS = r"(?P<words>[^`<\s](?:[^`<]{0,1000}[^`<\s])?)"
 _EMPHASIS = (

@@ -16,9 +16,12 @@ from cubemt.documents.flat import Flat, in_order, is_placeholder, joined
 from cubemt.documents.format_strings import Syntax, syntax_of
 from cubemt.documents.message_markup import is_rst, read_markup, without_markup_codes, write_markup
 from cubemt.documents.plurals import form_source
-from cubemt.documents.units import Unit
+from cubemt.documents.units import Source, Unit
+from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts, partners
-from cubemt.text.languages import Languages
+
+LARGEST_CATALOGUE = 25 * 2**20  # bytes
+MOST_UNITS = 250_000  # since plurals multiply them
 
 # Receives a message's text in its own syntax, among the codes that it came with. Those must have
 # some content other than a string. ICU's cases may repeat them.
@@ -40,11 +43,10 @@ def _movable(parts: Parts) -> Parts:
     return in_order(parts) if held or _unpaired(parts) else parts
 
 
-def _as_written(parts: Parts) -> Parts:
-    return joined(
-        part.content if isinstance(part, Code) and isinstance(part.content, str) else part
-        for part in parts
-    )
+def _write_whole(write: Write, parts: Parts) -> None:
+    """The message's own codes become text again."""
+    own = (p.content if isinstance(p, Code) and isinstance(p.content, str) else p for p in parts)
+    write(joined(own))
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +58,7 @@ class _Text:
     accelerator: Accelerator | None
     rst: bool
 
-    def unit(self, line: int, write: Write) -> Unit:
-        return Unit(line, _movable(self.parts), partial(self._write, write))
-
-    def _write(self, write: Write, parts: Parts) -> None:
+    def write(self, write: Write, parts: Parts) -> None:
         parts = write_markup(parts, self.parts, self.rst)
         if self.accelerator:
             parts = self.accelerator.put_into(parts)
@@ -69,9 +68,10 @@ class _Text:
 class Messages:
     """Makes the units for one catalogue, whose source texts are `texts`."""
 
-    def __init__(self, languages: Languages, texts: Iterable[str]) -> None:
+    def __init__(self, source: Source, texts: Iterable[str]) -> None:
         self.warnings: list[tuple[int, str]] = []
-        self._languages = languages
+        self._source = source
+        self._units = 0
         self._accelerators = Accelerators(texts)
 
     def _read(self, parts: Parts, syntax: Syntax, rst: bool) -> _Text:
@@ -84,56 +84,63 @@ class Messages:
         self, line: int, parts: Parts, write: Write, flags: Collection[str] = (), rst: bool = False
     ) -> list[Unit]:
         """`flags` are gettext's. A message that cannot be translated gets a warning instead."""
-        try:
-            if icu.has_selector(parts):
+        if icu.has_selector(parts):
+            try:
                 return self._icu_units(line, parts, write, flags)
-            if _JAVA_CHOICE.search(Flat(parts).text):
-                raise icu.MessageError("the cases of Java's choice format are not read")
-        except icu.MessageError as error:
-            self.warnings.append((line, f"{error}, so it was left untranslated"))
-            return []
+            except icu.MessageError as error:
+                return self._left(line, str(error))
+        if _JAVA_CHOICE.search(Flat(parts).text):
+            return self._left(line, "this message is in Java's choice format")
         text = self._read(parts, syntax_of(flags, parts), rst)
-        return [text.unit(line, lambda translation: write(_as_written(translation)))]
+        return [self._unit(line, text, partial(_write_whole, write))]
+
+    def _left(self, line: int, reason: str) -> list[Unit]:
+        self.warnings.append((line, f"{reason}, so it was left untranslated"))
+        return []
+
+    def _unit(self, line: int, text: _Text, write: Write) -> Unit:
+        self._units += 1
+        if self._units > MOST_UNITS:
+            raise InputError(f"{self._source.path}: over {MOST_UNITS:,} texts to translate")
+        return Unit(line, _movable(text.parts), partial(text.write, write))
 
     def _icu_units(
         self, line: int, parts: Parts, write: Write, flags: Collection[str]
     ) -> list[Unit]:
-        message = icu.Message(parts, self._languages)
+        message = icu.Message(parts, self._source.languages)
         if any(_unpaired(variant.parts) for variant in message.variants):
             raise icu.MessageError("a pair of codes crosses the cases of an ICU message")
 
         def write_variant(variant: icu.Variant, translation: Parts) -> None:
             variant.parts = translation
             if variant is message.variants[-1]:
-                write(_as_written(message.written()))
+                _write_whole(write, message.written())
 
         syntax = syntax_of(flags, parts)
         # The braces are ICU's, and numbering would not reach across its cases.
         syntax = replace(syntax, numbered=False) if syntax.doubled == "%" else Syntax()
-        return [
-            self._read(variant.parts, syntax, rst=False).unit(line, partial(write_variant, variant))
-            for variant in message.variants
-        ]
+        units = []
+        for variant in message.variants:
+            text = self._read(variant.parts, syntax, rst=False)
+            units.append(self._unit(line, text, partial(write_variant, variant)))
+        return units
 
     def plural_units(
         self,
         line: int,
-        singular: str,
-        plural: str,
+        singular: Parts,
+        plural: Parts,
         forms: Iterable[tuple[Sequence[int], Write]],
         flags: Collection[str] = (),
     ) -> list[Unit]:
         """Each of `forms` has the numbers that it serves."""
-        syntax = syntax_of(flags, [singular, "\n", plural])
-        one = self._read([singular], syntax, rst=False)
-        many = self._read([plural], syntax, one.rst)
-
-        def write_form(write: Write, translation: Parts) -> None:
-            write(_as_written(translation))
-
-        return [
-            replace(many, parts=form_source(one.parts, many.parts, numbers)).unit(
-                line, partial(write_form, write)
-            )
-            for numbers, write in forms
-        ]
+        if icu.has_selector([*singular, *plural]):
+            return self._left(line, "this plural form holds an ICU message")
+        syntax = syntax_of(flags, [*singular, "\n", *plural])
+        one = self._read(singular, syntax, rst=False)
+        many = self._read(plural, syntax, one.rst)
+        units = []
+        for numbers, write in forms:
+            text = replace(many, parts=form_source(one.parts, many.parts, numbers))
+            units.append(self._unit(line, text, partial(_write_whole, write)))
+        return units

@@ -3,14 +3,28 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from cubemt.documents.flat import is_placeholder, joined
 from cubemt.text.codes import Code, Parts
+from cubemt.text.languages import locale_of
 
+CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 NUMBERS = range(200)  # enough to meet every form, but for those of fractions and of millions
 # Too long to be spelt out. Where fractions have a form of their own, this number's is nearest.
 _USUAL_EXAMPLE = 22
 _WORD = re.compile(r"\s*\S+\s*|\s+")
+
+
+@lru_cache(maxsize=256)
+def categories(language: str | None, ordinal: bool = False) -> dict[str, list[int]]:
+    """The numbers that each of a language's plural categories serves. Empty if CLDR lacks it."""
+    locale = locale_of(language) if language else None
+    if locale is None:
+        return {}
+    rule = locale.ordinal_form if ordinal else locale.plural_form
+    used = [category for category in CATEGORIES if category in {*rule.tags, "other"}]
+    return {category: [n for n in NUMBERS if rule(n) == category] for category in used}
 
 
 def example_of(numbers: Sequence[int]) -> int:
@@ -87,14 +101,13 @@ def form_source(singular: Parts, plural: Parts, numbers: Sequence[int]) -> Parts
     count = find_count(singular, plural)
     if count is None:
         return singular if is_singular(numbers) else plural
-    example = example_of(numbers)
     parts = plural
-    if example == 1:
+    if example_of(numbers) == 1:
         own = [code for code in _placeholders(singular) if spelling(code) == spelling(count)]
         alike = [code for code in _placeholders(plural) if spelling(code) == spelling(count)]
         if len(own) == len(alike):
             parts, count = singular, own[alike.index(count)]
         else:
             parts = singular if len(numbers) == 1 else with_count(singular, plural, count)
-    shown = replace(count, kind="count", example=example)
+    shown = replace(count, kind="count", example=example_of(numbers))
     return [shown if part is count else part for part in parts]

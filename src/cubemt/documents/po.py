@@ -11,7 +11,7 @@ from babel.plural import to_gettext
 
 from cubemt.documents.bilingual import is_backwards, is_template, unreviewed_warning
 from cubemt.documents.flat import plain
-from cubemt.documents.messages import Messages
+from cubemt.documents.messages import LARGEST_CATALOGUE, Messages
 from cubemt.documents.plurals import NUMBERS
 from cubemt.documents.po_file import Entry, PoFile, header_field, with_header_field
 from cubemt.documents.units import LARGEST_DOCUMENT, Document, Source, Unit
@@ -19,7 +19,6 @@ from cubemt.errors import InputError
 from cubemt.text.codes import Parts
 from cubemt.text.languages import locale_of, region_of, script_of, short_code
 
-LARGEST_CATALOGUE = 25 * 2**20  # bytes
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([0-9]{1,2})\s*;\s*plural\s*=([^;]+)")
 _SCRIPT_MODIFIERS = {"Latn": "@latin", "Cyrl": "@cyrillic"}
 _IN_RST = re.compile(r"#:.*\.rst\b")
@@ -100,7 +99,7 @@ class _Catalogue:
         self.plural_forms = self._plural_forms()
         self.numbers = _numbers_by_form(self.plural_forms)
         texts = (self._originals(entry)[0] for entry in self.entries)
-        self.messages = Messages(source.languages, texts)
+        self.messages = Messages(source, texts)
         self.changed: list[Entry] = []
         self.kept = 0
         self.drafts: list[int] = []
@@ -130,7 +129,7 @@ class _Catalogue:
     def units(self, entry: Entry) -> list[Unit]:
         replaced = self.is_template or _is_stale(entry)
         forms = range(1 if entry.plural is None else len(self.numbers))
-        wanted = [form for form in forms if replaced or not entry.forms.get(form, "").strip()]
+        wanted = [form for form in forms if replaced or not entry.forms.get(form)]
         self.kept += len(forms) - len(wanted)
         is_draft = "fuzzy" in entry.flags and len(wanted) < len(forms)
         if is_draft:
@@ -145,7 +144,7 @@ class _Catalogue:
             units = self.messages.units(entry.line, [singular], write, entry.flags, rst)
         else:
             each = [(self.numbers[form], partial(self._write, entry, form)) for form in wanted]
-            units = self.messages.plural_units(entry.line, singular, plural, each, entry.flags)
+            units = self.messages.plural_units(entry.line, [singular], [plural], each, entry.flags)
 
         if (_is_stale(entry) or (replaced and not units)) and not _is_copy(entry):
             _set_aside(entry)

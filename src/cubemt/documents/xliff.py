@@ -9,9 +9,10 @@ from lxml import etree
 
 from cubemt.documents.bilingual import is_backwards, is_template, reads_as, unreviewed_warning
 from cubemt.documents.flat import plain
-from cubemt.documents.messages import Messages, Write
+from cubemt.documents.messages import LARGEST_CATALOGUE, Messages, Write
 from cubemt.documents.units import LARGEST_DOCUMENT, Document, Source, Unit
 from cubemt.documents.xliff_inline import InlineReader, Tag, write_parts
+from cubemt.documents.xliff_plurals import Form, Plurals
 from cubemt.documents.xml import (
     SAFE,
     XML_LANG,
@@ -27,7 +28,6 @@ from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts
 from cubemt.text.files import _reading
 
-LARGEST_XLIFF = 25 * 2**20  # bytes
 _UNTRANSLATED = ("new", "needs-translation", "initial")
 _REVIEWED = ("final", "signed-off", "reviewed")
 _SUGGESTED = ("mt-suggestion", "leveraged-mt", "fuzzy-match")
@@ -135,6 +135,9 @@ class _File:
     def units(self) -> Iterator[Element]:
         return self.element.iter(*(_sibling_tag(self.element, n) for n in ("trans-unit", "unit")))
 
+    def segments(self, source: Source) -> Iterator[_Segment]:
+        return (segment for unit in self.units() for segment in _segments(source, unit))
+
 
 def _files(root: Element) -> list[_File]:
     return [_File(element) for element in root.iterchildren(_sibling_tag(root, "file"))]
@@ -156,7 +159,7 @@ class _Translation:
         self.source = source
         self.root = root
         texts = map(plain_text, root.iter(_sibling_tag(root, "source")))
-        self.messages = Messages(source.languages, texts)
+        self.messages = Messages(source, texts)
         self.units: list[Unit] = []
         self.kept = 0
         self.drafts: list[int] = []
@@ -164,15 +167,18 @@ class _Translation:
 
     def add_file(self, file: _File, template: bool) -> None:
         first = len(self.units)
+        holders = (segment.holder for segment in file.segments(self.source))
+        plurals = Plurals(holders, self.source.languages[1])
+        self.messages.warnings += plurals.warnings()
         for unit in file.units():
             reader = InlineReader(unit)
             target_reader = InlineReader(unit) if template else None
             for segment in _segments(self.source, unit):
                 parts = reader.parts(segment.source)
                 if target_reader and not segment.is_copy:  # the source may be just a key
-                    parts = target_reader.parts(copy.deepcopy(segment.target))
+                    parts = target_reader.parts(segment.target)
                 if name_of(segment.holder) != "ignorable":
-                    self._add(segment, parts, template)
+                    self._add(segment, parts, template, plurals.forms.get(segment.holder))
         language = self.source.languages[0]
         declared = file.source_language
         was_read = len(self.units) > first and not (template and file.target_language)
@@ -180,22 +186,26 @@ class _Translation:
             warning = f"the source is declared to be in {declared}, and was read as {language}"
             self.messages.warnings.append((file.element.sourceline, warning))
 
-    def _add(self, segment: _Segment, parts: Parts, template: bool) -> None:
+    def _add(self, segment: _Segment, parts: Parts, template: bool, form: Form | None) -> None:
         marked_no = inherited(segment.source, "translate") == "no"
         if not parts or (marked_no and not plain(parts).strip()):
             return
         line = segment.source.sourceline
         is_fresh = segment.state in _UNTRANSLATED and segment.is_copy
-        if template or segment.is_empty or is_fresh:
-            self._add_units(line, parts, partial(self._write, segment))
-        else:
+        write = partial(self._write, segment)
+        if not (template or segment.is_empty or is_fresh):
             self.kept += 1
             if segment.is_draft:
                 self.drafts.append(line)
+        elif form:
+            plural = form.plural_for(parts) if segment.is_copy else parts
+            self.units += self.messages.plural_units(line, parts, plural, [(form.numbers, write)])
+        else:
+            self._add_units(line, parts, write)
 
     def _add_units(self, line: int, parts: Parts, write: Write) -> None:
         for sub in _sub_flows(parts):  # first, so that their codes are whole when they are copied
-            own = InlineReader(sub).parts(copy.deepcopy(sub))
+            own = InlineReader(sub).parts(sub)
             self._add_units(line, own, partial(write_parts, sub, unique_ids=False))
         self.units += self.messages.units(line, parts, write)
 
@@ -264,13 +274,12 @@ def _target_of(holder: Element) -> Element:
 
 
 def read_xliff(source: Source) -> Document:
-    root = _load(source, LARGEST_XLIFF)
+    root = _load(source, LARGEST_CATALOGUE)
     translation = _Translation(source, root)
     target = source.languages[1]
     renamed = []
     for file in _files(root):
-        segments = (segment for unit in file.units() for segment in _segments(source, unit))
-        only_copies = all(segment.is_copy for segment in segments)
+        only_copies = all(segment.is_copy for segment in file.segments(source))
         template = is_template(source, file.target_language, only_copies)
         translation.add_file(file, template)
         if template or not file.target_language:
@@ -288,12 +297,10 @@ def xliff_pairs(source: Source) -> Iterator[tuple[str, str]]:
     """A segment without a reviewed translation gives an empty side."""
     for file in _files(_load(source, LARGEST_DOCUMENT)):
         backwards = is_backwards(source, file.source_language, file.target_language)
-        for unit in file.units():
-            if inherited(unit, "translate") == "no":
-                continue
-            for segment in _segments(source, unit):
-                if name_of(segment.holder) != "ignorable":
-                    usable = not (segment.is_empty or segment.is_draft)
-                    original = plain_text(segment.source)
-                    translated = plain_text(segment.target) if usable else ""
-                    yield (translated, original) if backwards else (original, translated)
+        for segment in file.segments(source):
+            holder = segment.holder
+            if name_of(holder) != "ignorable" and inherited(holder, "translate") != "no":
+                usable = not (segment.is_empty or segment.is_draft)
+                original = plain_text(segment.source)
+                translated = plain_text(segment.target) if usable else ""
+                yield (translated, original) if backwards else (original, translated)
