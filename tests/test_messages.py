@@ -45,7 +45,7 @@ def test_an_argument_inside_a_tag_keeps_its_order():
         ("", "a %@", "X1 in % an", "%@ in %% an"),
         ("", "a gate", "in % an", "in % an"),
         ("no-c-format", "%s gate", "X1 in %", "%s in %"),
-        ("", "%count% gates", "X1 Tore", "%count% Tore"),
+        ("", "%count% gates", "25 Tore", "%count% Tore"),
         ("python-brace-format", "a {b}", "{an} X1", "{{an}} {b}"),
         ("java-format", "a {0}", "l'an {X1", "l''an '{'{0}"),
         ("sh-format", "a $b", "$an X1en", "＄an $b en"),

@@ -20,7 +20,7 @@ _PRINTF = (
 )
 _BRACES = r"\{(?P<key>[^{}:!]++)?(?:[:!](?:[^{}]|\{[^{}]*+\})*+)?\}"
 _APPLE = r"%(?P<key>\d++\$)?\#@\w++@"
-_INTEGER = regex.compile(r"<PRI[diu]")
+_COUNT = regex.compile(r"<PRI[diu]|%count%")
 _NUMBERABLE = regex.compile(r"%[^*]*(?:[cdfgiopsux@]|<PRI\w+>)|\{[^{]*")
 _JAVA_QUOTED = regex.compile(r"[{}][{}']*+|'")
 _TO_FULL_WIDTH = ord("％") - ord("%")
@@ -66,7 +66,7 @@ class Syntax:
             return Code("mark", match[0])
         if groups.get("break") is not None:
             return Code("break", match[0])
-        kind = "count" if _INTEGER.search(match[0]) else placeholder(match[0]).kind
+        kind = "count" if _COUNT.search(match[0]) else placeholder(match[0]).kind
         if groups.get("key") is None:
             return Code(kind, _Positional(match[0]), ordered=True)
         return Code(kind, match[0])
