@@ -85,6 +85,7 @@ def test_sentences_in_many_scripts(language, expected):
     [
         ("The govern\u200bment fell.", "The government fell."),
         ("The govern\u00adment\u2060s fell.", "The governments fell."),
+        ("%count% files of %owner%", "25 files of X1"),
         ("%d files and %s", "25 files and X1"),
         ("{count} of 25 files, {n} new", "26 of 25 files, 27 new"),
         ("At %02d:%02d it is %d%% full", "At 25 it is 26 full"),
@@ -114,6 +115,7 @@ def test_what_the_model_sees(text, seen):
         ("%s", "name", True),
         ("{}", "name", True),
         ("%1$d", "count", False),
+        ("%count%", "count", False),
         ("%(count)s", "count", False),
         ("{{ itemCount }}", "count", False),
         ("{account}", "name", False),
@@ -218,6 +220,17 @@ def test_layout_just_inside_a_tag_stays():
     assert one(str.upper, "Say <i>this\n</i>and <b>\tthat</b> too").text == (
         "SAY <i>THIS\n</i>AND <b>\tTHAT</b> TOO"
     )
+
+
+def test_a_programs_help_keeps_its_columns():
+    text = (
+        "  -L, --files-without-match  print only names of files with no selected lines\n"
+        "  -l LL  print only names of files with selected lines\n"
+    )
+    translator = Scripted()
+    (output,) = translator.translate([text])
+    assert output == re.sub("print.*", lambda match: match[0].upper(), text)
+    assert len(translator.seen) == 2
 
 
 def test_a_mark_follows_its_word():

@@ -8,7 +8,7 @@ from lxml import etree
 from cubemt.documents.units import Source
 from cubemt.documents.xml import SAFE, XML_LANG, check_root, naming_faults, plain_text
 from cubemt.errors import InputError
-from cubemt.text.files import _reading
+from cubemt.text.files import reading
 from cubemt.text.languages import best_language, likely_script
 
 _MOST_LANGUAGES_NAMED = 20
@@ -27,7 +27,7 @@ def tmx_pairs(source: Source) -> Iterator[tuple[str, str]]:
     """Stream a translation memory. A unit that lacks a language gives an empty side."""
     languages: set[str] = set()
     paired = False
-    with naming_faults(source), _reading(source.path) as file:
+    with naming_faults(source), reading(source.path) as file:
         units = etree.iterparse(file, tag="{*}tu", **SAFE)
         for _, unit in units:
             segments = {

@@ -26,7 +26,7 @@ from cubemt.documents.xml import (
 )
 from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts
-from cubemt.text.files import _reading
+from cubemt.text.files import reading
 
 _UNTRANSLATED = ("new", "needs-translation", "initial")
 _REVIEWED = ("final", "signed-off", "reviewed")
@@ -77,7 +77,7 @@ class _Segment:
 
 
 def _load(source: Source, limit: int) -> Element:
-    with _reading(source.path) as file:
+    with reading(source.path) as file:
         content = file.read(limit + 1)
     if len(content) > limit:
         raise InputError(f"{source.path}: over {limit >> 20} MB")

@@ -40,7 +40,7 @@ def unknown_encoding(encoding: str, option: str = "--encoding") -> InputError:
 
 
 @contextmanager
-def _reading(path: Path | None) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+def reading(path: Path | None) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     """Open the bytes of a file, a .gz file or (for None) stdin."""
     try:
         if path and path.suffix.lower() == ".gz":
@@ -70,14 +70,14 @@ def _encoding_of(name: str, start: bytes, encoding: str, option: str) -> str:
 
 def read_start(path: Path) -> bytes:
     """The first bytes of a file or of a .gz file's content, by which to tell its format."""
-    with _reading(path) as binary:
+    with reading(path) as binary:
         return binary.read(256)
 
 
 def read_text(path: Path, encoding: str = "utf-8", limit: int = LARGEST_TEXT) -> str:
     """Decode a file or a .gz file by its BOM, or else by `encoding`. Line ends stay, and so does
     the BOM, as U+FEFF. The file may unpack to `limit` bytes."""
-    with _reading(path) as binary:
+    with reading(path) as binary:
         content = binary.read(limit + 1)
         if len(content) > limit:
             raise InputError(f"{path}: over {limit / 2**20:g} MB")
@@ -95,7 +95,7 @@ def read_lines(
     """Yield the lines of a file, a .gz file or (for None) stdin, decoded by its BOM or else by
     `encoding`, which the user names with `option`."""
     name = str(path or "stdin")
-    with _reading(path) as binary:
+    with reading(path) as binary:
         encoding = _encoding_of(name, binary.peek(4), encoding, option)
         with io.TextIOWrapper(binary, encoding, "cubemt.mark", newline="\n") as stream:
             for number, line in enumerate(_lines(stream, may_wait=path is not None), 1):

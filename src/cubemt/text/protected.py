@@ -18,7 +18,10 @@ _INVISIBLE = r"[\p{Cf}&&\p{Default_Ignorable_Code_Point}--[\u00ad\u200c\u200d]]"
 
 _TAG = r"""<(?P<closing>/)?(?P<name>[A-Za-z0-9][\w:.-]{0,40}+)
     (?:\s++[\w:@.-]++(?:\s*+=\s*+(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^\s"'<>]++))?+)*+\s*+(?P<empty>/)?>"""
+# The first column of a program's help: "  -l, --locale=LL  set the language".
+OPTION_COLUMN = r"[ ]{0,8}+--?[A-Za-z?]\S{0,60}+(?:[ ]\S{1,60}+){0,3}(?<![.!:])(?=[ ]{2}|\t)"
 _VERBATIM = [
+    rf"(?m:^)(?P<column>{OPTION_COLUMN})",
     r"<!--(?:(?!<!--).){0,4000}?-->",
     r"(?i:<(?P<code>code|kbd|samp|tt|var)\b[^<>]{0,400}+>(?:(?!<(?P=code)).){0,4000}?</(?P=code)>)",
     _TAG,
@@ -33,7 +36,7 @@ _VERBATIM = [
     rf"(?<!{_NAME}|/)(?:{_NAME}++/)++{_NAME}+\.[a-z][a-z0-9]{{0,4}}\b",
     # Placeholders: braces, printf, Qt, shell variables and character references.
     r"[$%#]?\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]{0,200}+\}){0,300}+\}){0,600}+\}",
-    r"%[A-Z_][A-Z0-9_]++%",
+    r"%[A-Z_][A-Z0-9_]++%|%[a-z][A-Za-z_]{2,40}+%(?![\w%])",
     r"(?<![0-9])%L?\d{1,2}\b(?![$.]\w)",
     r"(?<![0-9])%(?:\d++\$|\(\w++\))?[-+0#]?[\d*]*+(?:\.[\d*]++)?(?:(?:ll?|hh?|[zjtL])(?=[diouxXfegsc]))?[A-Za-z@]",
     r"%%",
@@ -52,7 +55,7 @@ _PROTECTED = regex.compile("|".join(_VERBATIM), regex.VERBOSE | regex.V1)
 
 # What every match of the pattern above, and of the one below, contains. Most text has neither.
 _MAY_BE_PROTECTED = re.compile(
-    r"[A-Za-z0-9+]{32}|[<`@/\\%{$&_]|\(\)|--|www\.|mailto:|tel:|[^\x00-\x7f]"
+    r"[A-Za-z0-9+]{32}|[<`@/\\%{$&_]|\(\)|--|-\w  |www\.|mailto:|tel:|[^\x00-\x7f]"
 )
 _MAY_BE_IDENTIFIER = re.compile(r"[@#]|\d\.\d|[A-Za-z]-?\d|\d-\w|[a-z][A-Z]|[\w-]\.[a-z]|[a-f]{8}")
 
@@ -75,8 +78,8 @@ _POSITIONAL = regex.compile(r"%[-+0#']?[\d*]*+(?:\.[\d*]++)?[A-Za-z@]++|\{(?:[:!
 _NUMERIC = regex.compile(
     r"""%(?:\d+\$|\(\w+\))?[-+0\#']?[\d*]*(?:\.[\d*]+)?(?:ll?|hh?|[zjtL])?[diufg] | %L?n
       | \{\w*(?::[^{}]*[dfn,]|,\s*number[^{}]*)\}
-      | (?:%\(|[$%]?\{+\s*\$?)
-        (?:n|num|(?:\w*_)?(?:count|total)|[a-z]+Count|(?:n|num)_\w+)(?:\)s|\s*\}+)""",
+      | (?:%\(?|[$%]?\{+\s*\$?)
+        (?:n|num|(?:\w*_)?(?:count|total)|[a-z]+Count|(?:n|num)_\w+)(?:\)s|%|\s*\}+)""",
     regex.VERBOSE,
 )
 _BLOCKS = (
@@ -101,7 +104,7 @@ def placeholder(text: str) -> Code:
 
 def _code(match: regex.Match[str]) -> Code:
     name = (match["name"] or "").lower()
-    if name in _BLOCK_NAMES:
+    if name in _BLOCK_NAMES or match["column"]:
         return Code("break", match[0])
     if name and not match["empty"]:
         return Code("close" if match["closing"] else "open", match[0], name, link=name == "a")

@@ -7,6 +7,7 @@ from itertools import pairwise
 import regex
 
 from cubemt.text.line_breaks import width
+from cubemt.text.protected import OPTION_COLUMN
 from cubemt.text.scripts import TERMINAL
 from cubemt.text.sentences import LIST_MARKERS
 from cubemt.text.vocabulary import Span
@@ -22,7 +23,7 @@ _ENDS_SENTENCE = regex.compile(
     rf"(?r)[{TERMINAL}:：](?:[\s\"'\p{{Pe}}\p{{Pf}}\p{{Pi}}\p{{Co}}]|</\w+>)*\Z"
 )
 _MARGIN = regex.compile(r"[ \t]*+(?:>[ >]*+)?")  # indentation, and a mail's quotation marks
-_COLUMNS = regex.compile(r"\S(?:\t| {3})\s*\S|[\x00-\x08\x0b-\x1f]")
+_COLUMNS = regex.compile(rf"\S(?:\t| {{3}})\s*\S|[\x00-\x08\x0b-\x1f]|^{OPTION_COLUMN}")
 _FIRST_LETTER = regex.compile(r"\w")
 
 

@@ -63,7 +63,7 @@ class Segment:
             if is_text:
                 pieces.append(text := "".join(map(str, run)))
                 for first, last, code in find_protected(text):  # here, even a tag is just text
-                    kind = code.kind if code.kind in ("count", "mark") else "name"
+                    kind = "name" if text[first] == "<" else code.kind
                     items.append(Item(start + first, start + last, replace(code, kind=kind)))
                 start += len(text)
                 continue
