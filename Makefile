@@ -11,7 +11,7 @@ demo: $(VENV)/.core
 	$(BIN)/cubemt translate -m google-t5/t5-small --from en --to de -i examples/demo.en
 
 test: $(VENV)/.all
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 test-all: $(VENV)/.all
 	$(BIN)/python -m pytest -m slow

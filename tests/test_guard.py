@@ -57,6 +57,8 @@ def test_a_new_gap_lies_between_tags_and_layout_stays():
     ]:
         result = one(script, layout.format(*SENTENCES["zh"]), "zh", "en")
         assert result.text == expected.format(*SENTENCES["en"])
+    assert one(str.upper, "<a>x</a><a>y</a>").text == "<a>X</a><a>Y</a>"
+    assert one(str.upper, "a \u200e b").text == "A \u200e B"
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,9 @@ class Service:
     async def _translate_html(
         self, texts: list[str], source: str, target: str
     ) -> list[Translation]:
-        documents = await asyncio.to_thread(lambda: [*map(read_fragment, texts)])
+        documents = await asyncio.to_thread(
+            lambda: [read_fragment(text, (source, target)) for text in texts]
+        )
         units = iter(
             await self._translations(
                 [segment for page in documents for segment in segments_of(page)], source, target

@@ -13,8 +13,13 @@ from cubemt.translator.segments import Job
 
 _WITHOUT_GAPS = ("Hani", "Hans", "Hant", "Jpan")
 _IDEOGRAPH = regex.compile(rf"[{IDEOGRAPHIC}]")
-_INSIDE_WORD = regex.compile(rf"(?<={SPACED_LETTER}){SPACED_LETTER}", regex.V1)
+_LETTERS = regex.compile(rf"{SPACED_LETTER}+", regex.V1)
 _ONE_SPACE = regex.compile(r"(?<!\s)[ \u3000]{1,2}(?!\s)")
+
+
+def _touch(neighbours: str, gap: str) -> bool:
+    """Whether the source chose to have no space, though its script has them."""
+    return bool(_LETTERS.fullmatch(neighbours)) and " " not in gap
 
 
 def _respaced(gap: Segment, spaced: bool) -> str:
@@ -41,7 +46,7 @@ def join_sentences(
         target = job.frame.languages[1]
         needs_gaps = target is not None and likely_script(target) not in _WITHOUT_GAPS
         for index, (start, end) in enumerate(spans[1:-1], 1):
-            if start < end or not _INSIDE_WORD.match(source.text, start):
+            if not _touch(source.text[start - 1] + source.text[end], gaps[index]):
                 spaced = needs_gaps or not _IDEOGRAPH.search(parts[index - 1][1].text)
                 gaps[index] = _respaced(source.part(start, end), spaced)
     return join(parts, gaps)

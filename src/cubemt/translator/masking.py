@@ -97,7 +97,9 @@ def _wrappers(segment: Segment) -> list[Wrapper]:
     for start, end, code in segment.items:
         text = segment.text[start:end]
         if code.kind == "mark":
-            stack[-1].children.append(Wrapper(start, start, before=text, after=""))
+            spaced = segment.text[start - 1 : start] == segment.text[end : end + 1] == " "
+            before = f" {text}" if spaced else text
+            stack[-1].children.append(Wrapper(start, start, before=before, after=""))
         elif code.kind == "open":
             wrapper = Wrapper(end, len(segment.text), before=text, link=code.link)
             stack[-1].children.append(wrapper)
