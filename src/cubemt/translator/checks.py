@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
+from operator import eq
 
 import regex
 
@@ -77,7 +79,9 @@ def _repeats(text: str, strict: bool) -> bool:
     """Whether some words follow themselves. Unless `strict`, once is enough; languages do say
     "die die" and "very, very"."""
     units = _UNIT.findall(text.casefold())
-    if len({*units}) < len(units):
+    # A loop of one word has it twice in a row, and any longer loop has some pair of words twice.
+    pairs = [*pairwise(units)]
+    if len({*pairs}) < len(pairs) or any(map(eq, units, units[1:])):
         for size in range(1, min(_LONGEST_LOOP, len(units) // 2) + 1):
             needed = size if not strict or size > 3 or 2 * size == len(units) else 2 * size
             streak = 0
@@ -85,6 +89,15 @@ def _repeats(text: str, strict: bool) -> bool:
                 streak = streak + 1 if earlier == later else 0
                 if streak >= needed:
                     return True
+    return _stutters(text)
+
+
+def _stutters(text: str) -> bool:
+    """Whether a few characters come five times over. The pattern is slow, so it reads only the
+    words that could hold them, unless some word itself comes that often."""
+    words = text.split()
+    if max(Counter(words).values(), default=0) < 4:
+        text = " ".join(word for word in words if len(word) - len({*word}) >= 4)
     return bool(_STUTTER.search(text))
 
 

@@ -97,6 +97,8 @@ def _add_no_break_spaces(masked: Masked, output: str, edits: list[Edit]) -> None
 
 
 def restore(masked: Masked, output: str, links: Sequence[Link]) -> Restored:
+    if masked.text == masked.segment.text and masked.text.isascii() and not masked.segment.items:
+        return Restored(output, [*dict.fromkeys(links)])
     if output.split() == masked.text.split() and not masked.reworded:
         spans = (masked.edited.backwards(*link[:2]) for link in links)
         return Restored(masked.segment.text, [*dict.fromkeys(Link(*span, *span) for span in spans)])
