@@ -160,7 +160,7 @@ class Attempt:
         """Translate, under constraints if an earlier attempt `failed`."""
         masked, job = self.masked, self.job
         request, options = job.request(self.ids), job.search
-        if failed or masked.wrappers or masked.emphasised:
+        if masked.wrappers or masked.emphasised or (failed and masked.atoms):
             request = request._replace(align=True)
         if failed:
             request = request._replace(constraints=self.constraints(failed))
