@@ -250,7 +250,7 @@ def test_a_retry_is_shown_24_hour_times_and_writes_every_number():
     clearer = Edited(source, clearer_numbers(source, ("en", "de"))).text
     assert clearer == "Sell -1,125 or 3 billion between 14:00 and 16:30."
     spellings = number_spellings(clearer, ("en", "de"))
-    for text, forms in zip(["14", "16:30", "-1.125", "3 Milliarden"], spellings, strict=True):
+    for text, forms in zip(["14:00", "16:30", "-1.125", "3 Milliarden"], spellings, strict=True):
         assert text in forms
     assert number_spellings("5月有3人", ("zh", "en")) == [["3"]]
 
@@ -363,3 +363,8 @@ def test_long_numbers_keep_their_digits(t5):
         assert sorted(re.findall(r"\d+", re.sub(r"(?<=\d)[., ](?=\d)", "", output))) == sorted(
             re.findall(r"\d+", text.replace(",", ""))
         )
+
+
+def test_a_day_of_the_month_does_not_pass_for_an_hour():
+    assert compare_numbers("It began at 11pm.", "Es begann am 23. Oktober.", ("en", "de")).lost
+    assert "23" not in number_spellings("It began at 11pm.", ("en", "de"))[0]

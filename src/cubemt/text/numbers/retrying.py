@@ -53,7 +53,7 @@ def _time_spellings(time: Time, target: Conventions) -> list[str]:
     forms = [f"{hour}{point}{time.minute:02}" for hour in hours for point in ":."]
     if time.digits.startswith("0"):
         forms.append(f"{time.digits}:{time.minute:02}")
-    return forms if time.minute else [*forms, *map(str, hours)]
+    return forms  # never the hour alone, which a model may take for a day
 
 
 def number_spellings(source: str, languages: Languages) -> list[list[str]]:

@@ -16,6 +16,7 @@ Moment = tuple[int, int]  # hour and minute
 _NEAR = 24  # characters between a time and a word such as "evening" that may bear on it
 _SHORT_GAP = regex.compile(r"\s?[^\d\s]{1,5}\s?")
 _DIGIT = regex.compile(r"\s?\d")
+_ORDINAL = regex.compile(r"\. \p{L}")  # as in 23. Oktober
 _WHOLE_WORD = regex.compile(rf"(?<!{LETTER})|(?!{LETTER})", regex.V1)  # at either end
 
 
@@ -121,7 +122,8 @@ def find_times(text: str, conventions: Conventions) -> list[Time]:
     times = []
     for match in _time_pattern(conventions).finditer(text):
         minute = 30 if match["half"] else int(match["minute"] or 0)
-        if int(match["hour"]) <= 24 and minute < 60:
+        is_ordinal = match.end() == match.end("hour") and _ORDINAL.match(text, match.end())
+        if int(match["hour"]) <= 24 and minute < 60 and not is_ordinal:
             has_minutes = bool(match["minute"] and not match["point"])
             is_time = has_minutes or bool(match["clock"])
             looks_so = is_time or bool(match["mark"] or match["point"])
