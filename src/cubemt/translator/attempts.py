@@ -15,7 +15,7 @@ from cubemt.text.numbers import (
 from cubemt.text.protected import find_identifiers
 from cubemt.text.umlauts import guess_umlauts
 from cubemt.text.vocabulary import Span
-from cubemt.translator.checks import Faults, check, stray_marks
+from cubemt.translator.checks import Faults, check, loops, may_loop, stray_marks
 from cubemt.translator.masking import Masked, mask
 from cubemt.translator.outline import Segment
 from cubemt.translator.restoring import restore
@@ -144,7 +144,9 @@ class Attempt:
         unknown = hypothesis.tokens.count(vocabulary.unknown)
         german = unknown and short_code(job.frame.target or "") == "de"
         guesses = guess_umlauts(hypothesis.tokens, vocabulary) if german else {}
-        judged, faults = self.judge(*job.read(self.masked.text, hypothesis, guesses))
+        output, links = job.read(self.masked.text, hypothesis, guesses)
+        judged, faults = self.judge(output, links)
+        faults.looping = may_loop(hypothesis.tokens) and loops(self.masked, output)
         faults.unknown = unknown > len(guesses)
         faults.cut_off = not hypothesis.complete
         translation = Translation(

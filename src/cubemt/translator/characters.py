@@ -1,5 +1,6 @@
 """Characters that a model cannot read, and capitals that it reads badly."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,6 +13,7 @@ from cubemt.text.vocabulary import Span, Vocabulary
 
 WORD_CHARACTER = regex.compile(rf"[[\w\p{{M}}]--[{UNSPACED}]]", regex.V1)
 _CAPITALS = regex.compile(r"(?<![\w'’-])\p{Lu}{2,}+(?:[ '’-]\p{Lu}++(?!\w))*+(?![\w])")
+_TWO_CAPITALS = re.compile("[A-Z][A-Z]")
 _JOINERS = "\u200c\u200d"  # they only shape their words
 _HINT = regex.compile(r"[\p{Cf}&&\p{Default_Ignorable_Code_Point}]", regex.V1)
 # Typography that has a plain form, for models that lack it.
@@ -37,6 +39,16 @@ def _is_safe(vocabulary: Vocabulary, character: str) -> bool:
     if _HINT.match(character) or _is_altered(character):
         return False
     return vocabulary.knows(character) and vocabulary.knows(2 * character)
+
+
+@lru_cache(maxsize=64)
+def _safe_ascii(vocabulary: Vocabulary) -> frozenset[str]:
+    return frozenset(c for c in map(chr, range(32, 127)) if _is_safe(vocabulary, c))
+
+
+def is_plain(text: str, vocabulary: Vocabulary) -> bool:
+    """A quick test that a text has neither of this module's troubles."""
+    return _safe_ascii(vocabulary).issuperset(text) and not _TWO_CAPITALS.search(text)
 
 
 @dataclass

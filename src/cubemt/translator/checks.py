@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from operator import eq
 
 import regex
 
@@ -17,6 +16,7 @@ from cubemt.translator.masking import Masked
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+|[{UNSPACED}]", regex.V1)
 _DENSE = regex.compile(rf"[{IDEOGRAPHIC}\p{{Hangul}}]")
+_FIRST_DENSE = "\u1100"
 _STUTTER = re.compile(r"(\D{1,12}?)\1{4}")
 _STRONG_BREAK = regex.compile(r"\w\s?[:;!?؛؟]\W*\s\w|\w[：；！？]\w|\w\s[-–—|]\s\w")
 _ANY_BREAK = regex.compile(r"[\p{Terminal_Punctuation}|–—-]\W*\s\w|[：；！？，、。—]\W*\w")
@@ -79,9 +79,7 @@ def _repeats(text: str, strict: bool) -> bool:
     """Whether some words follow themselves. Unless `strict`, once is enough; languages do say
     "die die" and "very, very"."""
     units = _UNIT.findall(text.casefold())
-    # A loop of one word has it twice in a row, and any longer loop has some pair of words twice.
-    pairs = [*pairwise(units)]
-    if len({*pairs}) < len(pairs) or any(map(eq, units, units[1:])):
+    if len({*units}) < len(units):
         for size in range(1, min(_LONGEST_LOOP, len(units) // 2) + 1):
             needed = size if not strict or size > 3 or 2 * size == len(units) else 2 * size
             streak = 0
@@ -89,31 +87,28 @@ def _repeats(text: str, strict: bool) -> bool:
                 streak = streak + 1 if earlier == later else 0
                 if streak >= needed:
                     return True
-    return _stutters(text)
-
-
-def _stutters(text: str) -> bool:
-    """Whether a few characters come five times over. The pattern is slow, so it reads only the
-    words that could hold them, unless some word itself comes that often."""
-    words = text.split()
-    if max(Counter(words).values(), default=0) < 4:
-        text = " ".join(word for word in words if len(word) - len({*word}) >= 4)
     return bool(_STUTTER.search(text))
+
+
+def may_loop(token_ids: Sequence[int]) -> bool:
+    """A quick test: in all but a short text, a loop has some pair of tokens twice."""
+    return len(token_ids) <= _LONGEST_LOOP or len({*pairwise(token_ids)}) < len(token_ids) - 1
+
+
+def loops(masked: Masked, output: str) -> bool:
+    source, plain = masked.without_stand_ins(masked.text), masked.without_stand_ins(output)
+    return _repeats(plain, strict=True) and not _repeats(source, strict=False)
 
 
 def _size(text: str) -> int:
     """Length in about the same units for every script."""
-    return len(text) if text.isascii() else len(text) + 2 * len(_DENSE.findall(text))
+    if text.isascii() or max(text) < _FIRST_DENSE:
+        return len(text)
+    return len(text) + 2 * len(_DENSE.findall(text))
 
 
-def _seems_to_omit(source: str, output: str) -> bool:
-    """Far shorter than the source, or somewhat shorter and short of a clause's punctuation."""
-    share = (_size(output) + 1) / (_size(source) + 1)
-    if share < _SHARE_WITH_FEWER_CLAUSES and len(_STRONG_BREAK.findall(source)) > len(
-        _ANY_BREAK.findall(output)
-    ):
-        return True
-    return _size(output) + _LENGTH_SLACK < _SHORTEST_SHARE * _size(source)
+def _lacks_a_clause(source: str, output: str) -> bool:
+    return len(_STRONG_BREAK.findall(source)) > len(_ANY_BREAK.findall(output))
 
 
 def stray_marks(source: str, output: str) -> list[Edit]:
@@ -143,6 +138,9 @@ def check(
 ) -> Faults:
     """`names` must come through exactly, and `terms` but for a first capital or an ending."""
     source, plain = masked.without_stand_ins(masked.text), masked.without_stand_ins(output)
+    expected, size = _size(source), _size(plain)
+    far_shorter = size + _LENGTH_SLACK < _SHORTEST_SHARE * expected
+    shorter = size + 1 < _SHARE_WITH_FEWER_CLAUSES * (expected + 1)
     return Faults(
         atoms=_misplaced(masked, output) if masked.atoms else [],
         numbers=numbers.lost,
@@ -152,7 +150,6 @@ def check(
             term for term in dict.fromkeys(terms) if count_uses(term, output) < terms.count(term)
         ],
         empty=not any(map(str.isalnum, plain)),
-        looping=_repeats(plain, strict=True) and not _repeats(source, strict=False),
-        too_short=_seems_to_omit(source, plain),
-        too_long=_size(plain) > _LONGEST_SHARE * _size(source) + _LENGTH_SLACK,
+        too_short=far_shorter or (shorter and _lacks_a_clause(source, plain)),
+        too_long=size > _LONGEST_SHARE * expected + _LENGTH_SLACK,
     )

@@ -13,7 +13,7 @@ import regex
 from cubemt.text.codes import Code
 from cubemt.text.edits import Edit, Edited
 from cubemt.text.vocabulary import Span, Vocabulary
-from cubemt.translator.characters import WORD_CHARACTER, find_capitals, find_unreadable
+from cubemt.translator.characters import WORD_CHARACTER, find_capitals, find_unreadable, is_plain
 from cubemt.translator.outline import Segment
 from cubemt.translator.wrapping import Wrapper
 
@@ -199,6 +199,8 @@ def mask(
     """`hidden` are more spans to hide, each with the text that it comes back as. `shown` are
     replacements for the model to see."""
     text = segment.text
+    if not (segment.items or hidden or shown) and is_plain(text, vocabulary):
+        return Masked(segment, Edited(text, []))
     free = [True] * len(text)
 
     def claim(start: int, end: int) -> None:

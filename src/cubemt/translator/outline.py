@@ -209,10 +209,8 @@ class Segment:
     def clauses(self, vocabulary: Vocabulary, longest: int, most_placeholders: int) -> list[Span]:
         """Cut into parts of at most `longest` tokens, and fewer where placeholders crowd."""
         placeholders = self._placeholder_groups()
-        short = len(self.text.encode()) < longest  # no token is less than a byte
-        if not (short or self.items):
-            short = len(vocabulary.encode(self.text)) <= longest
-        if short and placeholders <= most_placeholders:
+        # So little text is comfortable in any vocabulary, and need not be counted.
+        if len(self.text.encode()) < 2 * longest and placeholders <= most_placeholders:
             return [(0, len(self.text))]
         plain = self._plain()
         tokens = vocabulary.locate(plain.text)[1]
