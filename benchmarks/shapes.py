@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from cubemt.backends.cpu.modules.leaves import Engine
 from cubemt.checkpoints.opening import open_checkpoint
-from cubemt.kernels.leaves import Engine
 from cubemt.models import build_model
 from cubemt.models.base import initialise
 from cubemt.models.layers import Linear

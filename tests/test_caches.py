@@ -11,9 +11,9 @@ import torch
 from conftest import T5_SMALL
 
 from cubemt import Translator
+from cubemt.backends.cpu.simd import kernel_cache
+from cubemt.cache import Entry
 from cubemt.checkpoints.opening import open_checkpoint
-from cubemt.kernels import compiled
-from cubemt.kernels.cache import Entry
 from cubemt.translator import calibration
 
 DAMAGE = {
@@ -28,7 +28,7 @@ MODULES = {
     "between": "from sample.constants import FACTOR\n",
     "unrelated": "OTHER = 1\n",
     "top": """
-from cubemt.kernels.target import kernel
+from cubemt.backends.cpu.simd.compiler import kernel
 from sample import (
     between,
 )
@@ -62,8 +62,8 @@ def start():
     """Import the package as a new process would."""
     for name in [name for name in sys.modules if name.partition(".")[0] == "sample"]:
         del sys.modules[name]
-    compiled._read_module.cache_clear()
-    compiled._source_digest.cache_clear()
+    kernel_cache._read_module.cache_clear()
+    kernel_cache._source_digest.cache_clear()
     importlib.import_module("sample.unrelated")
     return importlib.import_module("sample.top")
 

@@ -134,7 +134,7 @@ def test_training_learns_and_waits_once_an_update(tmp_path, monkeypatch, methods
 
 @pytest.mark.parametrize("count", [0, 1, 5, 70])
 def test_the_best_words_are_those_of_a_stable_sort_despite_ties(count):
-    from cubemt.gpu.leaves import _best
+    from cubemt.backends.cuda.modules import _best
 
     logits = torch.randn(9, 70 * 64, generator=torch.Generator().manual_seed(0)).round(decimals=1)
     asked = np.random.default_rng(0).integers(logits.shape[1], size=(9, 67))

@@ -12,8 +12,8 @@ import pytest
 import torch
 from toys import config_of, run_search, sequences, toy
 
-from cubemt.kernels.leaves import Engine
-from cubemt.kernels.target import INSTRUCTIONS, available_instructions
+from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS, available_instructions
 from cubemt.models.attention import Attention
 from cubemt.models.base import initialise
 from cubemt.models.layers import ACTIVATIONS, Linear, Norm
@@ -169,9 +169,9 @@ def test_every_instruction_set_gives_the_same_bits(instructions):
 def test_training_products_give_the_float_gradients(kind):
     from test_training_methods import gradients, objective_of
 
-    from cubemt.kernels.target import PORTABLE
-    from cubemt.kernels.training.attention import use_packed_attention
-    from cubemt.kernels.training.linear import int8_pass, use_int8_products
+    from cubemt.backends.cpu.simd.compiler import PORTABLE
+    from cubemt.backends.cpu.training.attention import use_packed_attention
+    from cubemt.backends.cpu.training.linear import int8_pass, use_int8_products
 
     if PORTABLE:
         pytest.skip("training in int8 needs the native kernels")
@@ -189,8 +189,8 @@ def test_training_products_give_the_float_gradients(kind):
 
 
 def test_small_gradients_survive_on_average():
-    from cubemt.kernels.target import PORTABLE
-    from cubemt.kernels.training.linear import int8_pass, use_int8_products
+    from cubemt.backends.cpu.simd.compiler import PORTABLE
+    from cubemt.backends.cpu.training.linear import int8_pass, use_int8_products
 
     if PORTABLE:
         pytest.skip("training in int8 needs the native kernels")

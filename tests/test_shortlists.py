@@ -10,11 +10,11 @@ from toys import END, START, fresh_model, run_search, sequences
 
 import cubemt
 from cubemt import ModelError, Translator
+from cubemt.backends.cpu.heads.shortlisted import ShortlistedOutput
+from cubemt.backends.cpu.modules.leaves import Engine
 from cubemt.checkpoints import native
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
-from cubemt.kernels.leaves import Engine
-from cubemt.kernels.shortlisting import ShortlistedOutput
 from cubemt.models.layout import starts_of
 from cubemt.models.shortlist import Shortlist
 from cubemt.training import shortlisting

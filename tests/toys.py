@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from cubemt.backends.cpu.modules.leaves import Engine
 from cubemt.checkpoints.checkpoint import Checkpoint
-from cubemt.kernels.leaves import Engine
 from cubemt.models import build_model
 from cubemt.models.base import initialise
 from cubemt.models.config import RelationConfig, RNNSearchConfig, TransformerConfig

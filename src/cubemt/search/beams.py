@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cubemt.kernels.target import kernel, routine
+from cubemt.backends.cpu.simd.compiler import kernel, routine
 from cubemt.models.layout import Indices
 from cubemt.search.options import Request, SearchOptions
 from cubemt.search.picking import ANY_WORD, CONSTRAINED, NOT_THE_END, Picks, Scores, shrinks

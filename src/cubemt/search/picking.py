@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cubemt.kernels.simd import Floats
-from cubemt.kernels.target import kernel
+from cubemt.backends.cpu.simd.compiler import kernel
+from cubemt.backends.cpu.simd.vec import Floats
 from cubemt.models.layout import Indices
 from cubemt.search.options import SearchOptions
 

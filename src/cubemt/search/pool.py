@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cubemt.kernels.target import kernel
+from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, Packing, Reach, Step, on_device, pack
 from cubemt.models.relation import sequence_means

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cubemt.kernels.target import kernel
+from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.models.layout import Indices
 
 _NONE = -1

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from cubemt.kernels.training.attention import use_packed_attention
-from cubemt.kernels.training.linear import int8_matmul, int8_pass, use_int8_products
+from cubemt.backends.cpu.training.attention import use_packed_attention
+from cubemt.backends.cpu.training.linear import int8_matmul, int8_pass, use_int8_products
 from cubemt.models.base import stored_buffers
 from cubemt.models.layers import MASK_GENERATOR, Linear
 from cubemt.training.cluster import Cluster

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cubemt.kernels.target import kernel
+from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, on_device
 from cubemt.models.output import Output, best_of, top_words

@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
+from cubemt.backends.cpu.simd.compiler import PORTABLE
 from cubemt.checkpoints import native
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.folder import read_json
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError
-from cubemt.kernels.target import PORTABLE
 from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Tokenizer
 from cubemt.training import sizing

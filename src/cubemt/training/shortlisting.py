@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.checkpoints import native
-from cubemt.kernels.target import kernel
 from cubemt.models.layout import Indices, Packing, pack, starts_of
 from cubemt.models.shortlist import Shortlist
 from cubemt.search.loop import search_all

@@ -12,10 +12,10 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from cubemt.backends.cpu.heads.low_rank import Screen, fit
+from cubemt.backends.cpu.modules.leaves import Int8Linear, Int8Output
+from cubemt.cache import Entry, user_folders
 from cubemt.errors import ModelError
-from cubemt.kernels.cache import Entry, user_folders
-from cubemt.kernels.leaves import Int8Linear, Int8Output
-from cubemt.kernels.screening import Screen, fit
 from cubemt.models.layout import Indices
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions

@@ -13,10 +13,10 @@ from typing import Any, Literal, TypeVar, get_args
 import torch
 from torch import nn
 
+from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cuda.graphs import Replayer
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.errors import InputError, first_line
-from cubemt.gpu.replay import Replayer
-from cubemt.kernels.leaves import Engine
 from cubemt.models import Seq2Seq
 from cubemt.search.loop import Search
 from cubemt.search.options import SearchOptions
@@ -53,13 +53,13 @@ def choose_device(name: str) -> torch.device:
 def _gpu_converter(device: torch.device) -> Callable[[nn.Module], nn.Module] | None:
     """Triton comes with PyTorch on Linux, and needs a C compiler to run."""
     try:
-        from cubemt.gpu import leaves
+        from cubemt.backends.cuda import modules
 
-        leaves.check(device)
+        modules.check(device)
     except Exception as error:  # a missing module, compiler or header
         warnings.warn(f"the GPU is slower without Triton: {first_line(error)}", stacklevel=4)
         return None
-    return leaves.convert
+    return modules.convert
 
 
 def _load_on_cpu(checkpoint: Checkpoint, engine: Engine | None, dtype: torch.dtype) -> Seq2Seq:

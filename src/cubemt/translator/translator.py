@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from cubemt import __version__
+from cubemt.backends.cpu.heads.shortlisted import ShortlistedOutput
+from cubemt.backends.cpu.modules.leaves import Int8Output
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.finding import lasting_name
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
-from cubemt.kernels.leaves import Int8Output
-from cubemt.kernels.shortlisting import ShortlistedOutput
 from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method, SearchOptions, Statistics
 from cubemt.text.files import in_parallel
 from cubemt.text.glossary import Glossary

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cubemt.kernels.candidates import ByOutput, Quantised, enlist, exact_logits
-from cubemt.kernels.leaves import Int8Output
-from cubemt.kernels.simd import Floats
-from cubemt.kernels.target import kernel
-from cubemt.kernels.words import insert, new_tally
+from cubemt.backends.cpu.modules.leaves import Int8Output
+from cubemt.backends.cpu.ops.candidates import ByOutput, Quantised, enlist, exact_logits
+from cubemt.backends.cpu.ops.topk import insert, new_tally
+from cubemt.backends.cpu.simd.compiler import kernel
+from cubemt.backends.cpu.simd.vec import Floats
 from cubemt.models.layout import Indices
 from cubemt.models.shortlist import Shortlist
 

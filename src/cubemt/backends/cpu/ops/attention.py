@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from cubemt.kernels import simd
-from cubemt.kernels.heads import HeadShape, key_products, value_sums
-from cubemt.kernels.product import Bytes
-from cubemt.kernels.simd import LANES, Floats, load, load_some, store
-from cubemt.kernels.target import kernel, routine
-from cubemt.kernels.tiles import keep_alive
+from cubemt.backends.cpu.ops.gemm import Bytes
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.attention_tiles import HeadShape, key_products, value_sums
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.gemm_tiles import keep_alive
+from cubemt.backends.cpu.simd.vec import LANES, Floats, load, load_some, store
 from cubemt.models.layout import Indices
 
 _AHEAD = 6  # keys between the one being fetched from memory and the one in use
@@ -21,12 +21,12 @@ def _quantise(
     x: Floats, start: int, size: int, span: int, limit: float, out: Bytes, target: int
 ) -> float:
     """Write one head as whole numbers within ±limit, and return their scale."""
-    peaks = simd.splat(1e-30)
+    peaks = vec.splat(1e-30)
     for at in range(0, size, LANES):
-        peaks = simd.larger_size(peaks, simd.absolute(load_some(x, start + at, size - at)))
-    factor = np.float32(limit) / simd.largest_size(peaks)
+        peaks = vec.larger_size(peaks, vec.absolute(load_some(x, start + at, size - at)))
+    factor = np.float32(limit) / vec.largest_size(peaks)
     for at in range(0, span, LANES):
-        store(out, target + at, simd.rounded(load_some(x, start + at, size - at) * factor))
+        store(out, target + at, vec.rounded(load_some(x, start + at, size - at) * factor))
     return np.float32(1) / factor
 
 
@@ -81,12 +81,12 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
                     lead -= key_counts[group]
                 for first in range(0, heads, LANES):
                     lanes = heads - first
-                    highest = simd.splat(-np.inf)
+                    highest = vec.splat(-np.inf)
                     for key in range(count):
                         # Memories outgrow the cache, so fetching runs on into the next groups.
                         while fetch_group < len(keys) and lead + count - key < _AHEAD:
                             for at in range(0, row_bytes, 64):
-                                simd.prefetch(base + keys[fetch_group, fetch_key] * row_bytes + at)
+                                vec.prefetch(base + keys[fetch_group, fetch_key] * row_bytes + at)
                             lead, fetch_key = lead + 1, fetch_key + 1
                             if fetch_key == key_counts[fetch_group]:
                                 fetch_group, fetch_key = fetch_group + 1, 0
@@ -100,17 +100,17 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
                             offset = min(max(key - positions[row], -radius), radius) + radius
                             score = score + load_some(bias, offset * heads + first, lanes)
                         store(weights, key * LANES, score)
-                        highest = simd.maximum(highest, score)
-                    mass = simd.splat(0.0)
+                        highest = vec.maximum(highest, score)
+                    mass = vec.splat(0.0)
                     for key in range(count):
-                        weight = simd.exp(load(weights, key * LANES) - highest)
+                        weight = vec.exp(load(weights, key * LANES) - highest)
                         store(weights, key * LANES, weight)
                         mass = mass + weight
                     share = 1.0 / mass
                     for key in range(count):
                         weight = load(weights, key * LANES) * share
                         if attention.size:
-                            attention[row, key] += simd.total(simd.first_lanes(weight, lanes, 0.0))
+                            attention[row, key] += vec.total(vec.first_lanes(weight, lanes, 0.0))
                         at = keys[group, key] * row_floats + first_scale + heads + first
                         store(weights, key * LANES, weight * load_some(scales, at, lanes))
                     nodes = keys.ctypes.data + group * keys.shape[1] * 8

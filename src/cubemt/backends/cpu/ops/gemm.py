@@ -8,12 +8,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from cubemt.kernels import simd
-from cubemt.kernels.atomics import exchange, fetch_add, pause, peek
-from cubemt.kernels.rows import quantise_rows
-from cubemt.kernels.simd import LANES, Floats
-from cubemt.kernels.target import kernel, routine
-from cubemt.kernels.tiles import (
+from cubemt.backends.cpu.ops.quantise import quantise_rows
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.atomics import exchange, fetch_add, pause, peek
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.gemm_tiles import (
     PANEL,
     SPARSE_COLUMNS,
     TILE_ROWS,
@@ -22,6 +21,7 @@ from cubemt.kernels.tiles import (
     keep_alive,
     sparse_tile,
 )
+from cubemt.backends.cpu.simd.vec import LANES, Floats
 from cubemt.models.layout import Indices
 
 Bytes = NDArray[np.int8]
@@ -84,7 +84,7 @@ def _run_sparse(job: Indices, first: int, last: int) -> None:
         weights = job[WEIGHTS] + block * depth * SPARSE_COLUMNS
         if (row == 0 or unit == first) and job[ROWS] >= _ROWS_TO_STREAM:
             for at in range(0, depth * SPARSE_COLUMNS, 64):
-                simd.prefetch(weights + at)
+                vec.prefetch(weights + at)
         offset = row * job[STRIDE] + block * SPARSE_COLUMNS * 4
         sparse_tile(
             job[X] + row * depth,
@@ -169,9 +169,7 @@ def _compact(x: Bytes, values: Bytes, places: NDArray[np.int32]) -> bool:
         for start in range(0, depth, 4 * LANES):
             found = 0
             for at in range(0, 4 * LANES, LANES):
-                found |= (
-                    simd.lanes_above(simd.load(x, row * depth + start + at), _STORED_ZERO) << at
-                )
+                found |= vec.lanes_above(vec.load(x, row * depth + start + at), _STORED_ZERO) << at
             while found:
                 place = start + trailing_zeros(found)
                 values[row, count], places[row, 1 + count] = x[row, place] - _STORED_ZERO, place

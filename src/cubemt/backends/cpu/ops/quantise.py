@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from cubemt.kernels import simd
-from cubemt.kernels.simd import LANES, Floats, Vector, fma, load, load_some, padded, store
-from cubemt.kernels.target import kernel, routine
-from cubemt.kernels.tiles import ZERO_POINT
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.gemm_tiles import ZERO_POINT
+from cubemt.backends.cpu.simd.vec import LANES, Floats, Vector, fma, load, load_some, padded, store
 from cubemt.models.layers import LEAKY_SLOPE
 
 # What is done to a row on its way into a product.
@@ -36,11 +36,11 @@ def gains_and_shifts(gains: Floats, shifts: Floats | float = 0.0) -> Floats:
 @routine
 def _gelu(x: Vector) -> Vector:
     """x Φ(x), by Abramowitz and Stegun's formula 26.2.17 for the normal tail."""
-    size = simd.absolute(x)
+    size = vec.absolute(x)
     t = 1.0 / fma(size, 0.2316419, 1.0)
     series = fma(fma(fma(t, 1.330274429, -1.821255978), t, 1.781477937), t, -0.356563782)
-    tail = fma(series, t, 0.319381530) * t * simd.exp(x * x * -0.5) * 0.3989422804014327
-    return simd.maximum(x, 0.0) - size * tail
+    tail = fma(series, t, 0.319381530) * t * vec.exp(x * x * -0.5) * 0.3989422804014327
+    return vec.maximum(x, 0.0) - size * tail
 
 
 @routine
@@ -48,7 +48,7 @@ def _smooth_activation(kind: int, x: Vector) -> Vector:
     if kind == GELU:
         return _gelu(x)
     gate = x if kind == SILU else fma(x * x * 0.044715, x, x) * _TANH_GELU_RATE
-    return x * simd.sigmoid(gate)
+    return x * vec.sigmoid(gate)
 
 
 @routine
@@ -56,17 +56,17 @@ def _normalise(x: Floats, row: int, kind: int, norm: Floats, epsilon: float, out
     width = x.shape[1]
     start = row * width
     mean = np.float32(0)
-    sums = simd.splat(0.0)
+    sums = vec.splat(0.0)
     if kind == LAYER_NORM:
         for at in range(0, width, LANES):
             sums = sums + load_some(x, start + at, width - at)
-        mean = simd.total(sums) / np.float32(width)
-        sums = simd.splat(0.0)
+        mean = vec.total(sums) / np.float32(width)
+        sums = vec.splat(0.0)
     for at in range(0, width, LANES):
-        centred = simd.first_lanes(load_some(x, start + at, width - at) - mean, width - at, 0.0)
+        centred = vec.first_lanes(load_some(x, start + at, width - at) - mean, width - at, 0.0)
         sums = fma(centred, centred, sums)
         store(out, at, centred)
-    factor = 1.0 if kind == GAINS else 1 / math.sqrt(simd.total(sums) / width + epsilon)
+    factor = 1.0 if kind == GAINS else 1 / math.sqrt(vec.total(sums) / width + epsilon)
     for at in range(0, width, LANES):
         store(out, at, fma(load(out, at) * factor, load(norm, at), load(norm, norm.shape[1] + at)))
 
@@ -78,7 +78,7 @@ def _activate(x: Floats, row: int, kind: int, width: int, out: Floats) -> None:
         slope = 0.0 if kind == RELU else LEAKY_SLOPE if kind == LEAKY_RELU else 1.0
         for at in range(0, width, LANES):
             value = load_some(x, start + at, width - at)
-            store(out, at, simd.maximum(value, value * slope))
+            store(out, at, vec.maximum(value, value * slope))
         return
     for at in range(0, width, LANES):
         value = _smooth_activation(kind, load_some(x, start + at, width - at))
@@ -93,13 +93,13 @@ def peak(values: Floats, start: int, count: int) -> float:
 
     A NaN among them is kept. As a scale it marks the row, whose integers cannot.
     """
-    even, odd = simd.splat(1e-30), simd.splat(1e-30)
+    even, odd = vec.splat(1e-30), vec.splat(1e-30)
     for at in range(0, count, LANES):  # two chains hide the latency
         even, odd = (
             odd,
-            simd.larger_size(even, simd.absolute(load_some(values, start + at, count - at))),
+            vec.larger_size(even, vec.absolute(load_some(values, start + at, count - at))),
         )
-    return simd.largest_size(simd.larger_size(even, odd))
+    return vec.largest_size(vec.larger_size(even, odd))
 
 
 @kernel
@@ -123,7 +123,7 @@ def quantise_rows(
         scales[row] = peak(prepared, 0, depth) / 127
         factor = 1 / scales[row]
         for at in range(0, depth, LANES):
-            whole = simd.rounded(load(prepared, at) * factor)
+            whole = vec.rounded(load(prepared, at) * factor)
             store(quantised, row * depth + at, whole + ZERO_POINT)
     return quantised, scales
 
@@ -135,4 +135,4 @@ def normalise_rows(x: Floats, kind: int, norm: Floats, epsilon: float, out: Floa
     for row in range(len(x)):
         _normalise(x, row, kind, norm, epsilon, prepared)
         for at in range(0, width, LANES):
-            simd.store_some(out, row * width + at, width - at, load(prepared, at))
+            vec.store_some(out, row * width + at, width - at, load(prepared, at))

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cubemt.kernels import simd
-from cubemt.kernels.recurrent import softmax
-from cubemt.kernels.simd import LANES, Floats, fma, load_some, store_some
-from cubemt.kernels.target import kernel, routine
+from cubemt.backends.cpu.ops.recurrent import softmax
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.vec import LANES, Floats, fma, load_some, store_some
 from cubemt.models.attention import Attention
 from cubemt.models.layout import Indices, Reach
 
@@ -18,12 +18,12 @@ Layout = tuple[Indices, Indices, Indices, Indices, bool]  # a Reach's first five
 
 @routine
 def _dot(left: Floats, first: int, right: Floats, second: int, size: int) -> float:
-    sums = simd.splat(0.0)
+    sums = vec.splat(0.0)
     for at in range(0, size, LANES):
         sums = fma(
             load_some(left, first + at, size - at), load_some(right, second + at, size - at), sums
         )
-    return simd.total(sums)
+    return vec.total(sums)
 
 
 @routine

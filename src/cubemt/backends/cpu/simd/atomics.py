@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from cubemt.kernels.simd import I64, Typed, call
+from cubemt.backends.cpu.simd.vec import I64, Typed, call
 
 
 def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:

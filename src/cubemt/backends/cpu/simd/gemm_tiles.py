@@ -12,7 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from cubemt.kernels.simd import (
+from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS
+from cubemt.backends.cpu.simd.vec import (
     I8,
     I16,
     I32,
@@ -24,7 +25,6 @@ from cubemt.kernels.simd import (
     emit_prefetch,
     shuffle,
 )
-from cubemt.kernels.target import INSTRUCTIONS
 
 # A tile's sums fill most of the vector registers: 32 with AVX-512, and 16 otherwise.
 _LANES, _VECTORS, TILE_ROWS = {

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from cubemt.kernels import simd
-from cubemt.kernels.product import (
+from cubemt.backends.cpu.ops.gemm import (
     COLUMNS,
     DEPTH,
     JOB_SIZE,
@@ -17,9 +16,10 @@ from cubemt.kernels.product import (
     describe,
     run,
 )
-from cubemt.kernels.simd import LANES, Floats, load
-from cubemt.kernels.target import kernel, routine
-from cubemt.kernels.tiles import PANEL, keep_alive
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.gemm_tiles import PANEL, keep_alive
+from cubemt.backends.cpu.simd.vec import LANES, Floats, load
 from cubemt.models.layout import Indices
 
 BLOCK = 256  # words that are summed together; the vocabulary is padded to whole blocks
@@ -65,28 +65,28 @@ def scan(
             start = row * logits.shape[1] + block
             highest = load(logits, start)
             for at in range(LANES, BLOCK, LANES):
-                highest = simd.maximum(highest, load(logits, start + at))
-            top = simd.largest(highest)
+                highest = vec.maximum(highest, load(logits, start + at))
+            top = vec.largest(highest)
             if count and top > scores[row, count - 1]:
                 for at in range(0, BLOCK, LANES):
-                    found = simd.lanes_above(load(logits, start + at), scores[row, count - 1])
+                    found = vec.lanes_above(load(logits, start + at), scores[row, count - 1])
                     while found:
                         column = block + at + trailing_zeros(found)
                         insert(words, scores, row, first + column, logits[row, column])
                         found &= found - 1
             if normalise and top > best - _NEGLIGIBLE:
                 if top > best:
-                    sums, best = sums * simd.exp(simd.splat(best - top)), top
+                    sums, best = sums * vec.exp(vec.splat(best - top)), top
                 for at in range(0, BLOCK, LANES):
-                    sums = sums + simd.exp(load(logits, start + at) - best)
-        simd.store(masses, row * (LANES + 1), sums)
+                    sums = sums + vec.exp(load(logits, start + at) - best)
+        vec.store(masses, row * (LANES + 1), sums)
         masses[row, LANES] = best
 
 
 @kernel
 def subtract_normaliser(scores: Floats, masses: Floats) -> None:
     for row in range(len(scores)):
-        log_mass = np.float32(math.log(simd.total(load(masses, row * (LANES + 1)))))
+        log_mass = np.float32(math.log(vec.total(load(masses, row * (LANES + 1)))))
         for index in range(scores.shape[1]):
             scores[row, index] = scores[row, index] - masses[row, LANES] - log_mass
 

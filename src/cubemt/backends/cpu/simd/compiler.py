@@ -8,8 +8,8 @@ from typing import Any
 import numba
 from numba.core.codegen import get_host_cpu_features
 
+from cubemt.backends.cpu.simd.kernel_cache import KernelCache
 from cubemt.errors import InputError
-from cubemt.kernels.compiled import KernelCache
 
 # Integer dot products, fastest first, with the processor features that each needs.
 _NEEDS = {

@@ -6,12 +6,13 @@ rounded at random, so that their many small entries survive on average.
 
 import numpy as np
 
-from cubemt.kernels import product, simd
-from cubemt.kernels.product import JOB_SIZE, Bytes, describe, run_dense
-from cubemt.kernels.rows import peak
-from cubemt.kernels.simd import LANES, Floats, Vector, fma, load, load_some, padded, store
-from cubemt.kernels.target import kernel, routine
-from cubemt.kernels.tiles import PANEL, ZERO_POINT, keep_alive
+from cubemt.backends.cpu.ops import gemm
+from cubemt.backends.cpu.ops.gemm import JOB_SIZE, Bytes, describe, run_dense
+from cubemt.backends.cpu.ops.quantise import peak
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.gemm_tiles import PANEL, ZERO_POINT, keep_alive
+from cubemt.backends.cpu.simd.vec import LANES, Floats, Vector, fma, load, load_some, padded, store
 
 _PERIOD = 1 << 12
 # Just inside ±½, so that rounding cannot pass ±127.
@@ -23,7 +24,7 @@ NO_DITHER = np.zeros_like(DITHER)
 @routine
 def _whole(value: Vector, factor: Vector, dither: Floats, seed: int, row: int, at: int) -> Vector:
     place = (((seed + row) * 2654435761 >> 12) + at) & (_PERIOD - 1)
-    return simd.rounded(fma(value, factor, load(dither, place)))
+    return vec.rounded(fma(value, factor, load(dither, place)))
 
 
 @kernel
@@ -43,7 +44,7 @@ def pack_columns(
     for row in range(depth):
         for at in range(0, width, LANES):
             value = load_some(matrix, row * width + at, width - at)
-            store(peaks, at, simd.maximum(load(peaks, at), simd.absolute(value)))
+            store(peaks, at, vec.maximum(load(peaks, at), vec.absolute(value)))
             store(totals, at, load(totals, at) + value)
     factors = np.float32(127) / peaks
     for four in range(packed.shape[1]):
@@ -64,7 +65,7 @@ def pack_columns(
             )
             store(whole_sums, at, load(whole_sums, at) + a + b + c + d)
             target = 4 * ((at // PANEL * packed.shape[1] + four) * PANEL + at % PANEL)
-            simd.store_fours(
+            vec.store_fours(
                 packed, target, a + zero_point, b + zero_point, c + zero_point, d + zero_point
             )
     corrections = columns.view(np.int32)
@@ -84,7 +85,7 @@ def multiply_rows(
     scales = np.empty(len(x), np.float32)
     for row in range(len(x)):
         scales[row] = peak(x, row * width, width) / 127
-        factor = simd.splat(1 / scales[row])
+        factor = vec.splat(1 / scales[row])
         for at in range(0, width, LANES):
             whole = _whole(
                 load_some(x, row * width + at, width - at), factor, dither, seed, row, at
@@ -92,7 +93,7 @@ def multiply_rows(
             store(quantised, row * quantised.shape[1] + at, whole + ZERO_POINT)
     job = np.empty(JOB_SIZE, np.int64)
     describe(job, quantised, scales, packed, columns, out)
-    run_dense(job, np.int64(0), job[product.UNITS])
+    run_dense(job, np.int64(0), job[gemm.UNITS])
     keep_alive((quantised, scales))
 
 
@@ -102,19 +103,19 @@ def multiply_columns(
 ) -> None:
     """out = left.T @ right, or `add` that to it. `left` was packed with the zero point."""
     job = np.zeros(JOB_SIZE, np.int64)
-    job[product.ROW_STEP], job[product.FOUR_STEP], job[product.DEPTH] = (
+    job[gemm.ROW_STEP], job[gemm.FOUR_STEP], job[gemm.DEPTH] = (
         4,
         4 * PANEL,
         4 * left.shape[1],
     )
-    job[product.WEIGHTS], job[product.COLUMNS] = right.ctypes.data, right_columns.ctypes.data
-    job[product.STRIDE] = 4 * out.shape[1]
+    job[gemm.WEIGHTS], job[gemm.COLUMNS] = right.ctypes.data, right_columns.ctypes.data
+    job[gemm.STRIDE] = 4 * out.shape[1]
     for panel in range(len(left)):
-        job[product.X], job[product.SCALES] = (
+        job[gemm.X], job[gemm.SCALES] = (
             left[panel].ctypes.data,
             left_columns[panel].ctypes.data,
         )
-        job[product.ROWS] = min(PANEL, len(out) - panel * PANEL)
-        job[product.OUT] = out[panel * PANEL].ctypes.data
-        job[product.ADDED] = job[product.OUT] * add
+        job[gemm.ROWS] = min(PANEL, len(out) - panel * PANEL)
+        job[gemm.OUT] = out[panel * PANEL].ctypes.data
+        job[gemm.ADDED] = job[gemm.OUT] * add
         run_dense(job, np.int64(0), len(right))

@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from cubemt.kernels import attention, product, recurrent, rows, words
-from cubemt.kernels.candidates import Quantised, score_words
-from cubemt.kernels.heads import HeadShape
-from cubemt.kernels.matrix import NO_FLOATS, Arena, Matrix, aligned
-from cubemt.kernels.simd import Floats
-from cubemt.kernels.target import PORTABLE
+from cubemt.backends.cpu.ops import attention, gemm, quantise, recurrent, topk
+from cubemt.backends.cpu.ops.candidates import Quantised, score_words
+from cubemt.backends.cpu.ops.matrix import NO_FLOATS, Arena, Matrix, aligned
+from cubemt.backends.cpu.simd.attention_tiles import HeadShape
+from cubemt.backends.cpu.simd.compiler import PORTABLE
+from cubemt.backends.cpu.simd.vec import Floats
 from cubemt.models.attention import AdditiveAttention, Attention
 from cubemt.models.layers import Embedding, Linear, Norm
 from cubemt.models.layout import Indices, Packing, Reach
@@ -29,7 +29,7 @@ class Engine:
 
     def __init__(self) -> None:
         self.arena = Arena()
-        self.board = np.zeros(product.BOARD_SIZE, np.int64)
+        self.board = np.zeros(gemm.BOARD_SIZE, np.int64)
 
     def convert(self, module: nn.Module) -> nn.Module:
         """Return the stand-in for a module whose children are converted, or the module itself."""
@@ -37,14 +37,14 @@ class Engine:
         return module if stand_in is None else stand_in(module, self)
 
     def recalls(self) -> int:
-        return int(self.board[product.RECALLS])
+        return int(self.board[gemm.RECALLS])
 
     def assist(self, recalls: int) -> None:
         """Help other threads until `recall` has been called more than `recalls` times."""
-        product.assist(self.board, recalls)
+        gemm.assist(self.board, recalls)
 
     def recall(self) -> None:
-        self.board[product.RECALLS] += 1
+        self.board[gemm.RECALLS] += 1
 
     def forget_helpers(self) -> None:
         """For a forked child, which has none of its parent's threads."""
@@ -105,13 +105,13 @@ class Int8Norm(Leaf):
     def __init__(self, norm: Norm, engine: Engine) -> None:
         super().__init__(norm, engine)
         shifts = 0.0 if norm.bias is None else norm.bias.detach().numpy()
-        gains_shifts = rows.gains_and_shifts(norm.weight.detach().numpy(), shifts)
-        kind = rows.RMS_NORM if norm.bias is None else rows.LAYER_NORM
+        gains_shifts = quantise.gains_and_shifts(norm.weight.detach().numpy(), shifts)
+        kind = quantise.RMS_NORM if norm.bias is None else quantise.LAYER_NORM
         self.prologue = (kind, gains_shifts, float(norm.epsilon))
 
     def forward(self, x: Tensor) -> Tensor:
         out = _empty(*x.shape)
-        rows.normalise_rows(_array(x), *self.prologue, out)
+        quantise.normalise_rows(_array(x), *self.prologue, out)
         return _tensor(out)
 
 
@@ -124,24 +124,24 @@ class Int8Linear(Leaf):
             linear.weight, linear.bias, engine.arena.take, balance=balance, sparse=relu
         )
         self.board = engine.board
-        self.prologue = (rows.PROLOGUES[linear.activation], NO_FLOATS, 0.0)
+        self.prologue = (quantise.PROLOGUES[linear.activation], NO_FLOATS, 0.0)
         norm: object = linear.norm
         if isinstance(norm, Int8Norm):
             kind, gains_shifts, epsilon = norm.prologue
-            gains = rows.gains_and_shifts(self.matrix.input_gains)[0]
+            gains = quantise.gains_and_shifts(self.matrix.input_gains)[0]
             self.prologue = (kind, gains_shifts * gains, epsilon)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         matrix = self.matrix
         if PORTABLE:
-            y = matrix.portable_product(*rows.quantise_rows(_array(x), *self.prologue))
+            y = matrix.portable_product(*quantise.quantise_rows(_array(x), *self.prologue))
         else:
             inputs = _array(x)
             out = _empty(len(inputs), matrix.padded_outputs)
             whole = matrix.outputs == matrix.padded_outputs
             weights = (matrix.weights, matrix.sparse_weights, matrix.columns)
             added = _array(residual if whole else None)
-            product.linear(inputs, *self.prologue, *weights, added, out, self.board)
+            gemm.linear(inputs, *self.prologue, *weights, added, out, self.board)
             y = _tensor(out)
             if whole:
                 return y
@@ -199,33 +199,33 @@ class Int8Output(Leaf):
             *(output.weight, output.offsets(), engine.arena.take),
             scale=output.scale,
             balance=1.0,
-            multiple=words.BLOCK,
+            multiple=topk.BLOCK,
             padding=-np.inf,
         )
-        self.prologue = (rows.GAINS, rows.gains_and_shifts(self.matrix.input_gains), 0.0)
+        self.prologue = (quantise.GAINS, quantise.gains_and_shifts(self.matrix.input_gains), 0.0)
         self.engine, self.board = engine, engine.board
 
     def quantise(self, hidden: Tensor) -> Quantised:
-        return rows.quantise_rows(_array(hidden), *self.prologue)
+        return quantise.quantise_rows(_array(hidden), *self.prologue)
 
     def scan(
-        self, matrix: Matrix, inputs: Quantised, asked: Indices, normalise: bool, tally: words.Tally
+        self, matrix: Matrix, inputs: Quantised, asked: Indices, normalise: bool, tally: topk.Tally
     ) -> None:
         """Add all the words of this layer's matrix, or of a selection from it, to a tally."""
         if PORTABLE:
             logits = matrix.portable_product(*inputs).numpy()
-            words.scan(logits, 0, matrix.padded_outputs, asked, normalise, tally)
+            topk.scan(logits, 0, matrix.padded_outputs, asked, normalise, tally)
         else:
             weights = (matrix.weights, matrix.columns)
-            words.scan_vocabulary(*inputs, *weights, asked, normalise, tally, self.board)
+            topk.scan_vocabulary(*inputs, *weights, asked, normalise, tally, self.board)
 
     def best(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
-        best_words, scores, masses = tally = words.new_tally(len(asked), count, asked.shape[1])
+        best_words, scores, masses = tally = topk.new_tally(len(asked), count, asked.shape[1])
         self.scan(self.matrix, self.quantise(hidden), asked, normalise, tally)
         if normalise:
-            words.subtract_normaliser(scores, masses)
+            topk.subtract_normaliser(scores, masses)
         return torch.from_numpy(best_words), torch.from_numpy(scores)
 
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:

@@ -7,12 +7,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from cubemt.kernels import simd
-from cubemt.kernels.heads import INTEGERS, int16_products, totals
-from cubemt.kernels.product import Bytes
-from cubemt.kernels.simd import I64, LANES, Emitter, Floats, Typed, call
-from cubemt.kernels.target import kernel, routine
-from cubemt.kernels.tiles import ZERO_POINT
+from cubemt.backends.cpu.ops.gemm import Bytes
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.attention_tiles import INTEGERS, int16_products, totals
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.gemm_tiles import ZERO_POINT
+from cubemt.backends.cpu.simd.vec import I64, LANES, Emitter, Floats, Typed, call
 from cubemt.models.layout import Indices
 
 Quantised = tuple[Bytes, Floats]  # rows and their scales
@@ -36,7 +36,7 @@ def _dots(_: Any, x: Any, weights: Any, depth: Any, words: Any, last: Any) -> Ty
                 builder.store(builder.add(builder.load(slot), products), slot)
         return totals(builder, [*map(builder.load, sums)])
 
-    return Emitter.intrinsic(emit, 5, simd.vector)
+    return Emitter.intrinsic(emit, 5, vec.vector)
 
 
 @routine
@@ -51,16 +51,16 @@ def exact_logits(
     (quantised, scales), (weights, columns) = inputs, matrix
     depth = weights.shape[1]
     for at in range(0, quantised.shape[1], LANES):
-        stored = simd.load(quantised, row * quantised.shape[1] + at)  # read as signed bytes
-        simd.store(x, at, stored + (simd.above(0.0, stored) * 2 - 1) * ZERO_POINT)
+        stored = vec.load(quantised, row * quantised.shape[1] + at)  # read as signed bytes
+        vec.store(x, at, stored + (vec.above(0.0, stored) * 2 - 1) * ZERO_POINT)
     for first in range(0, len(words), LANES):
         for word in words[first + LANES : first + 2 * LANES]:
-            simd.prefetch(columns.ctypes.data + 8 * word)
-            simd.prefetch(weights.ctypes.data + word * depth)
+            vec.prefetch(columns.ctypes.data + 8 * word)
+            vec.prefetch(weights.ctypes.data + word * depth)
         left = len(words) - first
         listed = words.ctypes.data + 8 * first
         sums = _dots(x.ctypes.data, weights.ctypes.data, depth, listed, left - 1)
-        simd.store_some(logits, first, left, sums * scales[row])
+        vec.store_some(logits, first, left, sums * scales[row])
     for index, word in enumerate(words):
         logits[index] = logits[index] * columns[word, 0] + columns[word, 1]
 

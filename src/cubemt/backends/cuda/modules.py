@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cubemt.gpu import kernels
+from cubemt.backends.cuda import kernels
 from cubemt.models.attention import AdditiveAttention, Attention
 from cubemt.models.layout import Indices, Reach, on_device
 from cubemt.models.output import Output

@@ -14,15 +14,16 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cubemt.kernels import rows, simd
-from cubemt.kernels.candidates import ByOutput, Quantised, enlist, exact_logits
-from cubemt.kernels.leaves import Int8Linear, Int8Output
-from cubemt.kernels.matrix import NO_FLOATS, Matrix
-from cubemt.kernels.product import Bytes
-from cubemt.kernels.simd import LANES, Floats, load, store
-from cubemt.kernels.target import PORTABLE, kernel, routine
-from cubemt.kernels.tiles import PANEL, keep_alive
-from cubemt.kernels.words import compute_slice, insert, new_tally, slicing
+from cubemt.backends.cpu.modules.leaves import Int8Linear, Int8Output
+from cubemt.backends.cpu.ops import quantise
+from cubemt.backends.cpu.ops.candidates import ByOutput, Quantised, enlist, exact_logits
+from cubemt.backends.cpu.ops.gemm import Bytes
+from cubemt.backends.cpu.ops.matrix import NO_FLOATS, Matrix
+from cubemt.backends.cpu.ops.topk import compute_slice, insert, new_tally, slicing
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.compiler import PORTABLE, kernel, routine
+from cubemt.backends.cpu.simd.gemm_tiles import PANEL, keep_alive
+from cubemt.backends.cpu.simd.vec import LANES, Floats, load, store
 from cubemt.models.layers import Linear
 from cubemt.models.layout import Indices
 
@@ -38,14 +39,14 @@ def _note_leaders(logits: Floats, first: int, size: int, leaders: Floats) -> Non
     `leaders` is [rows, blocks × (best | second) × lanes]."""
     for row in range(len(logits)):
         for block in range(0, size, _BLOCK):
-            best = second = simd.splat(-np.inf)
+            best = second = vec.splat(-np.inf)
             for place in range(_GROUP):
-                value = simd.tagged(
+                value = vec.tagged(
                     load(logits, row * logits.shape[1] + block + place * LANES), place
                 )
                 best, second = (
-                    simd.maximum(best, value),
-                    simd.maximum(second, simd.minimum(best, value)),
+                    vec.maximum(best, value),
+                    vec.maximum(second, vec.minimum(best, value)),
                 )
             at = row * leaders.shape[1] + (first + block) // _BLOCK * 2 * LANES
             store(leaders, at, best)
@@ -70,19 +71,18 @@ def _first_pass(
 @routine
 def _threshold(leaders: Floats) -> float:
     """A value that about _WORDS_KEPT of a row's leaders exceed."""
-    highest = simd.splat(-np.inf)
+    highest = vec.splat(-np.inf)
     for at in range(0, len(leaders), LANES):
-        highest = simd.maximum(highest, load(leaders, at))
-    above = simd.largest(highest)
+        highest = vec.maximum(highest, load(leaders, at))
+    above = vec.largest(highest)
     below = above - np.float32(64)
     for _ in range(10):
-        middle, counts = (below + above) / np.float32(2), simd.splat(0.0)
+        middle, counts = (below + above) / np.float32(2), vec.splat(0.0)
         for at in range(0, len(leaders), 2 * LANES):
             counts = counts + (
-                simd.above(load(leaders, at), middle)
-                + simd.above(load(leaders, at + LANES), middle)
+                vec.above(load(leaders, at), middle) + vec.above(load(leaders, at + LANES), middle)
             )
-        below, above = (middle, above) if simd.total(counts) >= _WORDS_KEPT else (below, middle)
+        below, above = (middle, above) if vec.total(counts) >= _WORDS_KEPT else (below, middle)
     return below
 
 
@@ -104,7 +104,7 @@ def _refine(
     for row in range(len(leaders)):
         threshold, kept = _threshold(leaders[row]), 0
         for at in range(0, size, LANES):
-            found = simd.lanes_above(load(leaders, row * size + at), threshold)
+            found = vec.lanes_above(load(leaders, row * size + at), threshold)
             while found:
                 lane = trailing_zeros(found)
                 group = at // (2 * LANES) * LANES + lane
@@ -125,10 +125,10 @@ def _refine(
         for index in range(kept):
             listed[likely[index]] = 0
         if normalise:
-            sums = simd.splat(0.0)
+            sums = vec.splat(0.0)
             for at in range(0, kept, LANES):
-                sums = sums + simd.first_lanes(simd.exp(load(logits, at) - top), kept - at, 0.0)
-            log_mass = np.float32(math.log(simd.total(sums)))
+                sums = sums + vec.first_lanes(vec.exp(load(logits, at) - top), kept - at, 0.0)
+            log_mass = np.float32(math.log(vec.total(sums)))
             for index in range(scores.shape[1]):
                 scores[row, index] = scores[row, index] - top - log_mass
 
@@ -181,7 +181,7 @@ class Screen:
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         narrow, widen = (
-            rows.quantise_rows(self.narrow(hidden).numpy(), rows.NOTHING, NO_FLOATS, 0.0),
+            quantise.quantise_rows(self.narrow(hidden).numpy(), quantise.NOTHING, NO_FLOATS, 0.0),
             self.widen,
         )
         leaders = np.empty((len(asked), 2 * widen.outputs // _GROUP), np.float32)

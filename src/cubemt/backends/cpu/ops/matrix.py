@@ -8,11 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cubemt.kernels.product import Bytes
-from cubemt.kernels.rows import GAINS, gains_and_shifts, quantise_rows
-from cubemt.kernels.simd import LANES, Floats
-from cubemt.kernels.target import PORTABLE, kernel
-from cubemt.kernels.tiles import PANEL, SPARSE_COLUMNS, ZERO_POINT, sparse_column_order
+from cubemt.backends.cpu.ops.gemm import Bytes
+from cubemt.backends.cpu.ops.quantise import GAINS, gains_and_shifts, quantise_rows
+from cubemt.backends.cpu.simd.compiler import PORTABLE, kernel
+from cubemt.backends.cpu.simd.gemm_tiles import (
+    PANEL,
+    SPARSE_COLUMNS,
+    ZERO_POINT,
+    sparse_column_order,
+)
+from cubemt.backends.cpu.simd.vec import LANES, Floats
 from cubemt.models.layout import Indices
 
 NO_FLOATS = np.empty((0, 0), np.float32)

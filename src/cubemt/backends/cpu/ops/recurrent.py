@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from cubemt.kernels import simd
-from cubemt.kernels.simd import LANES, Floats, fma, load, load_some, padded, store, store_some
-from cubemt.kernels.target import kernel, routine
+from cubemt.backends.cpu.simd import vec
+from cubemt.backends.cpu.simd.compiler import kernel, routine
+from cubemt.backends.cpu.simd.vec import (
+    LANES,
+    Floats,
+    fma,
+    load,
+    load_some,
+    padded,
+    store,
+    store_some,
+)
 from cubemt.models.layout import Indices
 
 
@@ -15,31 +24,31 @@ def gru_gates(inputs: Floats, recurrent: Floats, state: Floats, out: Floats) -> 
         for at in range(0, width, LANES):
             left, first = width - at, 3 * row * width + at
             second, third = first + width, first + 2 * width
-            reset = simd.sigmoid(load_some(inputs, first, left) + load_some(recurrent, first, left))
+            reset = vec.sigmoid(load_some(inputs, first, left) + load_some(recurrent, first, left))
             update = load_some(inputs, second, left) + load_some(recurrent, second, left)
             new = fma(reset, load_some(recurrent, third, left), load_some(inputs, third, left))
-            new = simd.tanh(new)
+            new = vec.tanh(new)
             change = load_some(state, row * width + at, left) - new
-            store_some(out, row * width + at, left, fma(simd.sigmoid(update), change, new))
+            store_some(out, row * width + at, left, fma(vec.sigmoid(update), change, new))
 
 
 @kernel
 def tanh(x: Floats, out: Floats) -> None:
     for at in range(0, x.size, LANES):
-        store_some(out, at, x.size - at, simd.tanh(load_some(x, at, x.size - at)))
+        store_some(out, at, x.size - at, vec.tanh(load_some(x, at, x.size - at)))
 
 
 @routine
 def softmax(scores: Floats, count: int) -> None:
-    highest, sums = simd.splat(-np.inf), simd.splat(0.0)
+    highest, sums = vec.splat(-np.inf), vec.splat(0.0)
     for at in range(0, count, LANES):
-        highest = simd.maximum(highest, simd.first_lanes(load(scores, at), count - at, -np.inf))
-    top = simd.largest(highest)
+        highest = vec.maximum(highest, vec.first_lanes(load(scores, at), count - at, -np.inf))
+    top = vec.largest(highest)
     for at in range(0, count, LANES):
-        weights = simd.first_lanes(simd.exp(load(scores, at) - top), count - at, 0.0)
+        weights = vec.first_lanes(vec.exp(load(scores, at) - top), count - at, 0.0)
         store(scores, at, weights)
         sums = sums + weights
-    factor = np.float32(1) / simd.total(sums)
+    factor = np.float32(1) / vec.total(sums)
     for at in range(0, count, LANES):
         store(scores, at, load(scores, at) * factor)
 
@@ -50,7 +59,7 @@ def double_exp(x: Floats, width: int) -> None:
     for row in range(len(x)):
         for at in range(0, width, LANES):
             start, left = row * x.shape[1] + at, width - at
-            store_some(x, start, left, simd.exp(load_some(x, start, left) * 2.0))
+            store_some(x, start, left, vec.exp(load_some(x, start, left) * 2.0))
 
 
 @kernel
@@ -73,19 +82,19 @@ def attend_additively(
         count = key_counts[group]
         for row in range(query_starts[group], query_starts[group + 1]):
             for key in range(count):
-                start, sums = keys[group, key] * 2 * width, simd.splat(0.0)
+                start, sums = keys[group, key] * 2 * width, vec.splat(0.0)
                 for at in range(0, width, LANES):
                     own = load_some(queries, row * width + at, width - at)
                     other = load_some(memory, start + at, width - at)
-                    simd.prefetch(memory.ctypes.data + 4 * (start + width + at))  # its values
+                    vec.prefetch(memory.ctypes.data + 4 * (start + width + at))  # its values
                     sums = sums + load_some(weight, at, width - at) / fma(own, other, 1.0)
-                scores[key] = -2 * simd.total(sums)
+                scores[key] = -2 * vec.total(sums)
             softmax(scores, count)
             if attention.size:
                 for key in range(count):
                     attention[row, key] += scores[key]
             for at in range(0, width, LANES):
-                sums = simd.splat(0.0)
+                sums = vec.splat(0.0)
                 for key in range(count):
                     values = load_some(memory, (keys[group, key] * 2 + 1) * width + at, width - at)
                     sums = fma(values, scores[key], sums)

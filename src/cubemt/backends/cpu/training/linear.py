@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cubemt.kernels.matrix import Matrix, aligned
-from cubemt.kernels.simd import LANES, Floats
-from cubemt.kernels.tiles import PANEL, ZERO_POINT
-from cubemt.kernels.training.products import (
+from cubemt.backends.cpu.ops.matrix import Matrix, aligned
+from cubemt.backends.cpu.simd.gemm_tiles import PANEL, ZERO_POINT
+from cubemt.backends.cpu.simd.vec import LANES, Floats
+from cubemt.backends.cpu.training.gemm import (
     DITHER,
     NO_DITHER,
     multiply_columns,

@@ -12,7 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from cubemt.kernels.simd import (
+from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS
+from cubemt.backends.cpu.simd.vec import (
     FLOATS,
     I8,
     I16,
@@ -26,7 +27,6 @@ from cubemt.kernels.simd import (
     shuffle,
     vector,
 )
-from cubemt.kernels.target import INSTRUCTIONS
 
 INTEGERS = ir.VectorType(I32, LANES)
 _SUMS_IN_REGISTERS = 16 if INSTRUCTIONS == "avx512-vnni" else 4

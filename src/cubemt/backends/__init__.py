@@ -1,0 +1,1 @@
+"""What differs between devices: faster modules, and the sizes that suit them."""

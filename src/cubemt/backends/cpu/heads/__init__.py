@@ -1,0 +1,1 @@
+"""LM heads that score only the likely tokens."""

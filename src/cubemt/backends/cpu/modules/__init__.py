@@ -1,0 +1,1 @@
+"""Int8 replacements for the models' modules."""

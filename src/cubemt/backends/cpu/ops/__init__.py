@@ -1,0 +1,1 @@
+"""Kernels over NumPy arrays: products, norms, attention and top-k."""

@@ -1,0 +1,1 @@
+"""Vector instructions for Numba, and the innermost loops written with them."""

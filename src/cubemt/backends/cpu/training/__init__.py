@@ -1,0 +1,1 @@
+"""Int8 products and fused attention, with their backward passes."""

@@ -1,1 +1,0 @@
-"""Differentiable stand-ins that speed up training on a CPU."""
