@@ -20,6 +20,7 @@ from sentencepiece import SentencePieceProcessor
 from cubemt.checkpoints import native
 from cubemt.models import build_model
 from cubemt.models.base import initialise
+from cubemt.runtime.runtime import choose_threads
 from cubemt.text.files import read_lines
 from cubemt.training.cluster import Cluster
 from cubemt.training.corpus import Corpus, Position
@@ -29,7 +30,6 @@ from cubemt.training.objective import Objective
 from cubemt.training.pairs import Parallel
 from cubemt.training.preparation import prepare
 from cubemt.training.recipe import Recipe, load_recipe
-from cubemt.translator.runtime import choose_threads
 
 BATCH, WORDS, WIDTH, STEPS = 2048, 8000, 256, 20
 GOLD = 0.75  # where the default schedule ends, and so its costliest step

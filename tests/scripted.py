@@ -10,13 +10,13 @@ from concurrent.futures import Future
 import regex
 
 from cubemt import Translator
+from cubemt.guard.context import Job
 from cubemt.search.options import Hypothesis, SearchOptions
 from cubemt.text.glossary import Glossary
 from cubemt.text.scripts import SPACED_LETTER
 from cubemt.text.tokenizer import Tokenizer
 from cubemt.text.vocabulary import Vocabulary
-from cubemt.translator.passages import assemble, plan
-from cubemt.translator.segments import Job
+from cubemt.translator.planning import assemble, plan
 
 MARKUP = '<script>a</script> & *b* [c](d) `e` | {\\f} --> % "g" # _h_ $i$'
 _PIECE = regex.compile(rf"\s*(?:{SPACED_LETTER}+|\S)", regex.V1)

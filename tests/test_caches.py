@@ -14,7 +14,7 @@ from cubemt import Translator
 from cubemt.backends.cpu.simd import kernel_cache
 from cubemt.cache import Entry
 from cubemt.checkpoints.opening import open_checkpoint
-from cubemt.translator import calibration
+from cubemt.runtime import calibration
 
 DAMAGE = {
     "emptied": lambda content: b"",

@@ -12,12 +12,12 @@ from toys import END, KINDS, START, fresh_model, rescore, run_search, sequences,
 
 import cubemt
 from cubemt.checkpoints.checkpoint import Checkpoint
+from cubemt.runtime.runtime import Runtime
+from cubemt.runtime.scoring import token_scores
 from cubemt.search.loop import search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.text.tokenizer import Tokenizer
 from cubemt.training.loop import Loop
-from cubemt.translator.runtime import Runtime
-from cubemt.translator.scoring import token_scores
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 METHODS = ["beam", "ncp", "acp", "cube"]

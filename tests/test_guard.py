@@ -8,11 +8,11 @@ from scripted import Scripted, Words, same, shuffled
 
 from cubemt.documents.filling import fill, segments_of
 from cubemt.documents.units import Document, Unit
+from cubemt.guard.masking import mask
+from cubemt.guard.segment import Segment
 from cubemt.text.codes import DEEPEST_PAIR, Code, partners
 from cubemt.text.glossary import count_uses
 from cubemt.text.protected import placeholder
-from cubemt.translator.masking import mask
-from cubemt.translator.outline import Segment
 
 SENTENCES = {
     "en": ("Hello.", "The weather is fine!"),

@@ -132,7 +132,7 @@ def test_top_words_is_topk(words):
 
 @pytest.mark.parametrize("kind", ["transformer+relations", "t5-like", "rnnsearch"])
 def test_a_whole_model_stays_close(kind):
-    from cubemt.translator.scoring import token_scores
+    from cubemt.runtime.scoring import token_scores
 
     pairs = [*zip(sequences(20), sequences(20, seed=1), strict=True)]
     exact, rough = (

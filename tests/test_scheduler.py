@@ -9,10 +9,10 @@ from conftest import T5_SMALL
 from families import SENTENCES
 
 from cubemt import TranslationWarning, Translator
+from cubemt.runtime.runtime import Runtime
+from cubemt.runtime.scheduler import Scheduler
 from cubemt.search.loop import Search
 from cubemt.search.options import Statistics
-from cubemt.translator.runtime import Runtime
-from cubemt.translator.scheduler import Scheduler
 
 TEXTS = SENTENCES[:4]
 SHORT = {"raw": True, "max_length": 5}

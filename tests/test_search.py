@@ -212,7 +212,7 @@ def test_a_beam_wider_than_the_vocabulary_never_picks_a_banned_word():
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 @pytest.mark.parametrize("method", METHODS)
 def test_unnormalised_scores_are_sums_of_logits(method, precision):
-    from cubemt.translator.scoring import token_scores
+    from cubemt.runtime.scoring import token_scores
 
     model = toy("rnnsearch", precision)
     options = replace(SearchOptions(), method=method, normalise=False)

@@ -17,8 +17,8 @@ from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.models.layout import starts_of
 from cubemt.models.shortlist import Shortlist
+from cubemt.runtime.scoring import token_scores
 from cubemt.training import shortlisting
-from cubemt.translator.scoring import token_scores
 
 WORDS = 900
 

@@ -7,11 +7,11 @@ import pytest
 from toys import END, START, rescore, sequences, toy
 
 from cubemt import Translator
+from cubemt.guard.segment import Segment
 from cubemt.search.constraints import Constraints
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.text.protected import find_protected
-from cubemt.translator.outline import Segment
 
 KEPT = [
     "https://example.net/a_(b)/c?d=1&e=two#top",

@@ -15,9 +15,9 @@ from conftest import T5_SMALL
 from families import SENTENCES
 
 from cubemt import InputError, TranslationWarning, Translator
+from cubemt.runtime import calibration
 from cubemt.search.loop import Search
 from cubemt.text import files
-from cubemt.translator import calibration
 
 ENGLISH = SENTENCES[:5]
 T5 = ("-m", T5_SMALL, "--from", "en", "--to", "de")

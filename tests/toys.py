@@ -11,9 +11,9 @@ from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.models import build_model
 from cubemt.models.base import initialise
 from cubemt.models.config import RelationConfig, RNNSearchConfig, TransformerConfig
+from cubemt.runtime.scoring import token_scores
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
-from cubemt.translator.scoring import token_scores
 
 WORDS, END, START = 21, 0, 20
 KINDS = ["transformer", "transformer+relations", "t5-like", "rnnsearch", "rnnsearch+relations"]

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from cubemt.checkpoints.export import export
     from cubemt.documents.translating import translate_document
     from cubemt.evaluation import evaluate
+    from cubemt.guard.results import Translation
     from cubemt.training.run import train
-    from cubemt.translator.results import Translation
     from cubemt.translator.translator import Translator
 
 __version__ = "0.1.0"

@@ -28,7 +28,7 @@ def score(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Print each translation's mean log-probability per token."""
-    from cubemt.translator.scoring import score_pairs
+    from cubemt.runtime.scoring import score_pairs
     from cubemt.translator.translator import Translator
 
     sides = {

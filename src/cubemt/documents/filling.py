@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cubemt.documents.units import Document
+from cubemt.guard.results import Translation
+from cubemt.guard.segment import Segment, markers_for
 from cubemt.text.codes import Parts, partners
-from cubemt.translator.outline import Segment, markers_for
-from cubemt.translator.results import Translation
 
 _PRIVATE_USE = re.compile("([\U000f0000-\U0010fffd])")
 

@@ -10,9 +10,9 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from cubemt.guard.results import Alternative, Link, Translation
+from cubemt.guard.segment import Segment
 from cubemt.text.files import is_replaceable
-from cubemt.translator.outline import Segment
-from cubemt.translator.results import Alternative, Link, Translation
 
 _HEADING = b"cubemt: unfinished translation. The same command resumes it; deleting this is safe.\n"
 Translate = Callable[[Iterable[str | Segment]], Generator[Translation, None, None]]

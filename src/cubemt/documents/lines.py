@@ -13,10 +13,10 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Unpack
 
 from cubemt.documents.journal import resumable
+from cubemt.guard.results import Alternative, Link, Translation
+from cubemt.guard.segment import Segment
 from cubemt.text.files import read_lines, writing
 from cubemt.text.wrapped import Unwrapper, group_lines
-from cubemt.translator.outline import Segment
-from cubemt.translator.results import Alternative, Link, Translation
 
 if TYPE_CHECKING:
     from cubemt.translator.translator import Options, Translator

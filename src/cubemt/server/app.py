@@ -18,6 +18,8 @@ from starlette.responses import HTMLResponse, Response
 from cubemt.documents.filling import fill, segments_of
 from cubemt.documents.html import read_fragment
 from cubemt.errors import InputError
+from cubemt.guard.results import Translation
+from cubemt.guard.segment import Segment
 from cubemt.server.catalogue import Catalogue
 from cubemt.server.detection import Detector
 from cubemt.server.requests import (
@@ -32,8 +34,6 @@ from cubemt.server.requests import (
 from cubemt.server.uploads import Uploads
 from cubemt.text.glossary import Glossary
 from cubemt.text.languages import same_language
-from cubemt.translator.outline import Segment
-from cubemt.translator.results import Translation
 
 Result = TypeVar("Result")
 MOST_ALTERNATIVES = 10

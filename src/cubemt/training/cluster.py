@@ -9,7 +9,7 @@ import torch
 from torch import distributed
 
 from cubemt.errors import CubemtError
-from cubemt.translator.runtime import choose_device
+from cubemt.runtime.runtime import choose_device
 
 Result = TypeVar("Result")
 _PATIENCE = timedelta(hours=24)  # the others wait while the first prepares a large corpus

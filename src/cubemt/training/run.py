@@ -20,6 +20,8 @@ from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TrainingInterrupted
 from cubemt.models import Seq2Seq, build_model
 from cubemt.models.base import initialise
+from cubemt.runtime.runtime import choose_threads
+from cubemt.runtime.threads import torch_threads
 from cubemt.training.cluster import Cluster
 from cubemt.training.continuing import check_or_extend
 from cubemt.training.corpus import DEVELOPMENT, Corpus
@@ -33,8 +35,6 @@ from cubemt.training.recipe import load_recipe
 from cubemt.training.report import Report
 from cubemt.training.shortlisting import store_shortlist
 from cubemt.training.validation import Validator
-from cubemt.translator.runtime import choose_threads
-from cubemt.translator.threads import torch_threads
 
 PathLike = str | os.PathLike[str]
 Files = PathLike | Sequence[PathLike] | None

@@ -11,11 +11,11 @@ from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.checkpoints import native
 from cubemt.models.layout import Indices, Packing, pack, starts_of
 from cubemt.models.shortlist import Shortlist
+from cubemt.runtime.runtime import Runtime
 from cubemt.search.loop import search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.training.corpus import Corpus, Example
 from cubemt.training.folder import RunFolder
-from cubemt.translator.runtime import Runtime
 
 # How many frequent words, and how many translations of each word; shortest first.
 _SIZES = ((512, 12), (768, 16), (1024, 16), (1536, 24), (2048, 32), (4096, 48), (8192, 64))

@@ -10,10 +10,10 @@ from torch import Tensor
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.evaluation import evaluate
 from cubemt.models.layout import pack
+from cubemt.runtime.runtime import Runtime
+from cubemt.runtime.scoring import token_scores
 from cubemt.training.corpus import Example
 from cubemt.training.pairs import Pair
-from cubemt.translator.runtime import Runtime
-from cubemt.translator.scoring import token_scores
 from cubemt.translator.translator import Translator
 
 _PAIRS_AT_ONCE = {"cpu": 32, "cuda": 256}

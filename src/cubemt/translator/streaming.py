@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 
-from cubemt.translator.forking import require_process
-from cubemt.translator.passages import Passage
-from cubemt.translator.results import Translation
+from cubemt.guard.results import Translation
+from cubemt.runtime.forking import require_process
+from cubemt.translator.planning import Passage
 
 _CHARACTERS_PER_SEGMENT = 500  # so that text with nothing to translate also counts
 Pending = Future[list[Translation]]  # of one passage

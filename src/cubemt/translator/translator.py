@@ -16,21 +16,21 @@ from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.finding import lasting_name
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
+from cubemt.guard.context import Job
+from cubemt.guard.results import Translation
+from cubemt.guard.segment import Segment
+from cubemt.runtime.calibration import WIDEST_SCREENED_BEAM, Screens
+from cubemt.runtime.forking import delays_fork
+from cubemt.runtime.runtime import Precision, Runtime
+from cubemt.runtime.scheduler import Scheduler
+from cubemt.runtime.scoring import Score, score_pairs
 from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method, SearchOptions, Statistics
 from cubemt.text.files import in_parallel
 from cubemt.text.glossary import Glossary
 from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Frame
 from cubemt.translator import streaming
-from cubemt.translator.calibration import WIDEST_SCREENED_BEAM, Screens
-from cubemt.translator.forking import delays_fork
-from cubemt.translator.outline import Segment
-from cubemt.translator.passages import Passage, assemble, plan
-from cubemt.translator.results import Translation
-from cubemt.translator.runtime import Precision, Runtime
-from cubemt.translator.scheduler import Scheduler
-from cubemt.translator.scoring import Score, score_pairs
-from cubemt.translator.segments import Job
+from cubemt.translator.planning import Passage, assemble, plan
 
 Text = TypeVar("Text", bound=str | Segment)
 _SEGMENTS_AHEAD = 768  # for each worker, when streaming

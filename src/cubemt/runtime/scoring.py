@@ -10,9 +10,9 @@ import torch
 
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, on_device, pack
+from cubemt.runtime.runtime import Runtime
 from cubemt.text.tokenizer import Frame
-from cubemt.translator.passages import check_text
-from cubemt.translator.runtime import Runtime
+from cubemt.translator.planning import check_text
 
 Pair = tuple[Sequence[int] | Indices, Sequence[int] | Indices]
 _BATCH_TOKENS = 768

@@ -18,12 +18,12 @@ from cubemt.backends.cuda.graphs import Replayer
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.errors import InputError, first_line
 from cubemt.models import Seq2Seq
+from cubemt.runtime.forking import delays_fork
+from cubemt.runtime.threads import torch_threads
 from cubemt.search.loop import Search
 from cubemt.search.options import SearchOptions
 from cubemt.search.pool import Pool
 from cubemt.text.tokenizer import Tokenizer
-from cubemt.translator.forking import delays_fork
-from cubemt.translator.threads import torch_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

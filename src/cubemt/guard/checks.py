@@ -8,11 +8,11 @@ from itertools import pairwise
 
 import regex
 
+from cubemt.guard.masking import Masked
 from cubemt.text.edits import Edit
 from cubemt.text.glossary import count_uses
 from cubemt.text.numbers import Comparison
 from cubemt.text.scripts import IDEOGRAPHIC, SPACED_LETTER, UNSPACED
-from cubemt.translator.masking import Masked
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+|[{UNSPACED}]", regex.V1)
 _DENSE = regex.compile(rf"[{IDEOGRAPHIC}\p{{Hangul}}]")

@@ -17,12 +17,12 @@ from cubemt.backends.cpu.modules.leaves import Int8Linear, Int8Output
 from cubemt.cache import Entry, user_folders
 from cubemt.errors import ModelError
 from cubemt.models.layout import Indices
+from cubemt.runtime.forking import delays_fork
+from cubemt.runtime.runtime import Runtime
+from cubemt.runtime.threads import torch_threads
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.text.tokenizer import Frame
-from cubemt.translator.forking import delays_fork
-from cubemt.translator.runtime import Runtime
-from cubemt.translator.threads import torch_threads
 
 WIDEST_SCREENED_BEAM = 8
 _VERSION = 1  # of the fit, in the cache's key

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import regex
 
+from cubemt.guard.context import Job
+from cubemt.guard.results import Translation, gaps_around, join
+from cubemt.guard.segment import Segment
 from cubemt.text.languages import likely_script
 from cubemt.text.scripts import IDEOGRAPHIC, SPACED_LETTER
 from cubemt.text.vocabulary import Span
-from cubemt.translator.outline import Segment
-from cubemt.translator.results import Translation, gaps_around, join
-from cubemt.translator.segments import Job
 
 _WITHOUT_GAPS = ("Hani", "Hans", "Hant", "Jpan")
 _IDEOGRAPH = regex.compile(rf"[{IDEOGRAPHIC}]")

@@ -10,12 +10,12 @@ from itertools import count
 
 import regex
 
+from cubemt.guard.characters import WORD_CHARACTER, find_capitals, find_unreadable, is_plain
+from cubemt.guard.projection import Wrapper
+from cubemt.guard.segment import Segment
 from cubemt.text.codes import Code
 from cubemt.text.edits import Edit, Edited
 from cubemt.text.vocabulary import Span, Vocabulary
-from cubemt.translator.characters import WORD_CHARACTER, find_capitals, find_unreadable, is_plain
-from cubemt.translator.outline import Segment
-from cubemt.translator.wrapping import Wrapper
 
 _LIKE_A_STAND_IN = regex.compile(r"([XYZQ])[0-9]")
 _DIGITS = regex.compile(r"\d+")

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from cubemt.errors import InputError
+from cubemt.guard.context import Job, translate_raw
+from cubemt.guard.joining import join_sentences
+from cubemt.guard.results import Translation
+from cubemt.guard.retries import translate_carefully
+from cubemt.guard.segment import Segment
+from cubemt.runtime.scheduler import Task
 from cubemt.text.files import LONGEST_LINE
 from cubemt.text.sentences import clauses
 from cubemt.text.vocabulary import Span
-from cubemt.translator.careful import translate_carefully
-from cubemt.translator.joining import join_sentences
-from cubemt.translator.outline import Segment
-from cubemt.translator.results import Translation
-from cubemt.translator.scheduler import Task
-from cubemt.translator.segments import Job, translate_raw
 
 COMFORTABLE_TOKENS = 100  # past this, models begin to skip clauses
 _MOST_PLACEHOLDERS = 8  # and past this, to lose stand-ins

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import regex
 
+from cubemt.guard.masking import Atom, Masked
+from cubemt.guard.projection import Projection
+from cubemt.guard.results import Link
 from cubemt.text.edits import Edit, Edited
 from cubemt.text.line_breaks import line_ends
-from cubemt.translator.masking import Atom, Masked
-from cubemt.translator.results import Link
-from cubemt.translator.wrapping import Projection
 
 _NO_BREAK = regex.compile(r"\b(\w++)([\u00a0\u202f])(?=(\w*))")
 

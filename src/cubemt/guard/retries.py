@@ -7,18 +7,18 @@ in two. Whatever is still wrong with the best of them is reported.
 from dataclasses import replace
 from typing import NamedTuple
 
+from cubemt.guard.attempts import Attempt
+from cubemt.guard.checks import EMPTIED, Faults
+from cubemt.guard.context import Job
+from cubemt.guard.joining import join_sentences
+from cubemt.guard.results import Link, Translation
+from cubemt.guard.segment import Segment
+from cubemt.runtime.scheduler import Task
 from cubemt.text.codes import Code, settled
 from cubemt.text.edits import Edit, Edited
 from cubemt.text.protected import Item
 from cubemt.text.sentences import trimmed
 from cubemt.text.vocabulary import Span
-from cubemt.translator.attempts import Attempt
-from cubemt.translator.checks import EMPTIED, Faults
-from cubemt.translator.joining import join_sentences
-from cubemt.translator.outline import Segment
-from cubemt.translator.results import Link, Translation
-from cubemt.translator.scheduler import Task
-from cubemt.translator.segments import Job
 
 _DEEPEST_SPLIT = 2
 _FEWEST_TOKENS_TO_SPLIT = 6

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import regex
 
+from cubemt.guard.results import Link
 from cubemt.text.edits import Edit, Edited
 from cubemt.text.scripts import SPACED_LETTER
 from cubemt.text.sentences import trimmed
 from cubemt.text.vocabulary import Span
-from cubemt.translator.results import Link
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+(?:['’.,]{SPACED_LETTER}+)*|(?=\S)\X", regex.V1)
 _WORD = regex.compile(r"\w")

@@ -11,10 +11,10 @@ from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from cubemt.runtime.forking import delays_fork, in_forked_child, require_process
+from cubemt.runtime.runtime import Runtime
 from cubemt.search.loop import Search
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
-from cubemt.translator.forking import delays_fork, in_forked_child, require_process
-from cubemt.translator.runtime import Runtime
 
 Result = TypeVar("Result")
 Whole = TypeVar("Whole")

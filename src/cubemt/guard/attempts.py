@@ -2,6 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from cubemt.guard.checks import Faults, check, loops, may_loop, stray_marks
+from cubemt.guard.context import Job
+from cubemt.guard.masking import Masked, mask
+from cubemt.guard.restoring import restore
+from cubemt.guard.results import Alternative, Link, Translation
+from cubemt.guard.segment import Segment
+from cubemt.guard.spelling import guess_umlauts
+from cubemt.runtime.scheduler import Task
 from cubemt.search.constraints import Constraints
 from cubemt.search.options import Hypothesis
 from cubemt.text.edits import Edit, Edited
@@ -13,15 +21,7 @@ from cubemt.text.numbers import (
     number_spellings,
 )
 from cubemt.text.protected import find_identifiers
-from cubemt.text.umlauts import guess_umlauts
 from cubemt.text.vocabulary import Span
-from cubemt.translator.checks import Faults, check, loops, may_loop, stray_marks
-from cubemt.translator.masking import Masked, mask
-from cubemt.translator.outline import Segment
-from cubemt.translator.restoring import restore
-from cubemt.translator.results import Alternative, Link, Translation
-from cubemt.translator.scheduler import Task
-from cubemt.translator.segments import Job
 
 _MOST_PHRASES = 24
 Checked = tuple[Translation, Faults]

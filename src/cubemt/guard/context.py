@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from cubemt.guard.results import Alternative, Link, Translation
+from cubemt.runtime.scheduler import Task
 from cubemt.search.options import WIDEST_BEAM, Hypothesis, Request, SearchOptions
 from cubemt.text.glossary import Glossary
 from cubemt.text.languages import short_code
 from cubemt.text.sentences import trimmed
 from cubemt.text.tokenizer import Frame, Tokenizer
-from cubemt.translator.results import Alternative, Link, Translation
-from cubemt.translator.scheduler import Task
 
 _OUTPUT_PER_INPUT, _OUTPUT_SLACK = 3, 16  # tokens
 

@@ -1,0 +1,1 @@
+"""Keeping a translation true to its source: masking, checks and retries."""
