@@ -22,14 +22,14 @@ from cubemt.models import build_model
 from cubemt.models.base import initialise
 from cubemt.runtime.runtime import choose_threads
 from cubemt.text.files import read_lines
-from cubemt.training.cluster import Cluster
-from cubemt.training.corpus import Corpus, Position
-from cubemt.training.folder import RunFolder
-from cubemt.training.learner import Learner, fast_bfloat16
-from cubemt.training.objective import Objective
-from cubemt.training.pairs import Parallel
-from cubemt.training.preparation import prepare
+from cubemt.training.data.corpus import Corpus, Position
+from cubemt.training.data.pairs import Parallel
+from cubemt.training.optim.cluster import Cluster
+from cubemt.training.optim.learner import Learner, fast_bfloat16
+from cubemt.training.optim.objective import Objective
 from cubemt.training.recipe import Recipe, load_recipe
+from cubemt.training.run.folder import RunFolder
+from cubemt.training.run.preparation import prepare
 
 BATCH, WORDS, WIDTH, STEPS = 2048, 8000, 256, 20
 GOLD = 0.75  # where the default schedule ends, and so its costliest step

@@ -18,7 +18,7 @@ from cubemt.checkpoints.folder import read_json
 from cubemt.checkpoints.native import write_json
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.runtime.runtime import choose_threads
-from cubemt.training.folder import RunFolder
+from cubemt.training.run.folder import RunFolder
 from experiments.corpora import Corpus
 
 Settings = Mapping[str, Any]  # a recipe, keyed "section.key"

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 import cubemt
 from cubemt.errors import TrainingInterrupted
-from cubemt.training.learner import Learner
+from cubemt.training.optim.learner import Learner
 
 
 def stop_after_a_step(folder, task):

@@ -7,7 +7,7 @@ import sacrebleu
 from counting import made_up
 
 from cubemt.training.recipe import load_recipe
-from cubemt.training.sizing import new_config, size_run
+from cubemt.training.run.sizing import new_config, size_run
 from experiments import __main__ as runner
 from experiments import lab, plots, searches, studies, tables
 from experiments.corpora import Corpus, read_corpora

@@ -17,7 +17,7 @@ from cubemt.runtime.scoring import token_scores
 from cubemt.search.loop import search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.text.tokenizer import Tokenizer
-from cubemt.training.loop import Loop
+from cubemt.training.run.loop import Loop
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 METHODS = ["beam", "ncp", "acp", "cube"]

@@ -18,7 +18,7 @@ from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.models.layout import starts_of
 from cubemt.models.shortlist import Shortlist
 from cubemt.runtime.scoring import token_scores
-from cubemt.training import shortlisting
+from cubemt.training.run import shortlisting
 
 WORDS = 900
 

@@ -15,7 +15,7 @@ from cubemt import InputError
 from cubemt.text.delimited import split_rows, unquoted
 from cubemt.text.glossary import Glossary
 from cubemt.text.terms import read_terms
-from cubemt.training.pairs import Parallel
+from cubemt.training.data.pairs import Parallel
 
 DATA = Path(__file__).parents[1] / "../shared/data"
 TERMS = {"car": "Wagen", "yes, sir": "ja, Herr"}

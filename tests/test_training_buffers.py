@@ -14,8 +14,8 @@ from cubemt import Translator
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.models.output import Output
 from cubemt.models.relation import RelationStack
-from cubemt.training.folder import RunFolder
-from cubemt.training.losses import token_losses
+from cubemt.training.optim.losses import token_losses
+from cubemt.training.run.folder import RunFolder
 
 
 def add_batch_norm(monkeypatch):

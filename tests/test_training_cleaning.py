@@ -7,9 +7,9 @@ import pytest
 
 import cubemt
 from cubemt import InputError
-from cubemt.training import cleaning
-from cubemt.training.cleaning import Cleaned
-from cubemt.training.pairs import Parallel
+from cubemt.training.data import cleaning
+from cubemt.training.data.cleaning import Cleaned
+from cubemt.training.data.pairs import Parallel
 
 
 def files(stem, pairs):

@@ -10,10 +10,10 @@ from toys import config_of
 
 import cubemt
 from cubemt import InputError
-from cubemt.training import sizing
-from cubemt.training.folder import RunFolder
-from cubemt.training.learner import Learner
+from cubemt.training.optim.learner import Learner
 from cubemt.training.recipe import load_recipe
+from cubemt.training.run import sizing
+from cubemt.training.run.folder import RunFolder
 
 STEPS = 60
 

@@ -9,12 +9,12 @@ import pytest
 import cubemt
 from cubemt import InputError
 from cubemt.text.vocabulary import SentencePieceVocabulary
-from cubemt.training import corpus as storage
-from cubemt.training import sizing
-from cubemt.training.corpus import Corpus, Position, write_corpus
-from cubemt.training.pairs import Parallel
+from cubemt.training.data import corpus as storage
+from cubemt.training.data.corpus import Corpus, Position, write_corpus
+from cubemt.training.data.pairs import Parallel
+from cubemt.training.data.survey import survey, train_vocabulary
 from cubemt.training.recipe import load_recipe
-from cubemt.training.survey import survey, train_vocabulary
+from cubemt.training.run import sizing
 
 PAIRS = [
     ("你好，世界！", "Hello, world!"),

@@ -11,10 +11,10 @@ from torch.nn import functional
 from toys import END, START, fresh_model, sequences
 
 from cubemt.models.layout import pack
-from cubemt.training import oracles
-from cubemt.training.losses import token_losses
-from cubemt.training.objective import Objective
-from cubemt.training.optimiser import orthogonalise
+from cubemt.training.optim import oracles
+from cubemt.training.optim.losses import token_losses
+from cubemt.training.optim.objective import Objective
+from cubemt.training.optim.optimiser import orthogonalise
 from cubemt.training.recipe import Oracle, load_recipe
 
 BATCH = [*zip(sequences(40), sequences(40, seed=1), strict=True)]

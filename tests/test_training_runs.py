@@ -20,8 +20,8 @@ from cubemt import InputError, ModelError, TrainingError, Translator
 from cubemt.checkpoints import native
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import TrainingInterrupted
-from cubemt.training.folder import RunFolder
-from cubemt.training.learner import Learner
+from cubemt.training.optim.learner import Learner
+from cubemt.training.run.folder import RunFolder
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cubemt.documents.translating import translate_document
     from cubemt.evaluation import evaluate
     from cubemt.guard.results import Translation
-    from cubemt.training.run import train
+    from cubemt.training.run.start import train
     from cubemt.translator.translator import Translator
 
 __version__ = "0.1.0"
@@ -30,11 +30,11 @@ __all__ = [
 
 # These load on first use, so that `cubemt --help` does not wait for PyTorch.
 _HOMES = {
-    "Translation": "translator.results",
+    "Translation": "guard.results",
     "Translator": "translator.translator",
     "evaluate": "evaluation",
     "export": "checkpoints.export",
-    "train": "training.run",
+    "train": "training.run.start",
     "translate_document": "documents.translating",
 }
 

@@ -46,10 +46,10 @@ def train(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Train or fine-tune a model. The same command resumes it, and a larger budget extends it."""
-    from cubemt.training import run
+    from cubemt.training.run import start
 
     try:
-        run.train(
+        start.train(
             output,
             source=source,
             target=target,

@@ -14,7 +14,7 @@ from cubemt.models.output import Output, best_of, top_words
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.text.tokenizer import Tokenizer
-from cubemt.training.corpus import Example
+from cubemt.training.data.corpus import Example
 from cubemt.training.recipe import Oracle
 
 _NOMINAL_MU = 12.0  # the paper's, whose curve the default schedule stretches over a run

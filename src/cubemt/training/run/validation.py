@@ -12,8 +12,8 @@ from cubemt.evaluation import evaluate
 from cubemt.models.layout import pack
 from cubemt.runtime.runtime import Runtime
 from cubemt.runtime.scoring import token_scores
-from cubemt.training.corpus import Example
-from cubemt.training.pairs import Pair
+from cubemt.training.data.corpus import Example
+from cubemt.training.data.pairs import Pair
 from cubemt.translator.translator import Translator
 
 _PAIRS_AT_ONCE = {"cpu": 32, "cuda": 256}

@@ -11,8 +11,8 @@ from pathlib import Path
 from sentencepiece import SentencePieceTrainer
 
 from cubemt.errors import InputError
-from cubemt.training.cleaning import Cleaned, list_skipped
-from cubemt.training.pairs import Pair, Parallel
+from cubemt.training.data.cleaning import Cleaned, list_skipped
+from cubemt.training.data.pairs import Pair, Parallel
 
 _SAMPLE_PAIRS = 150_000
 _LONGEST_SAMPLED = 1000  # characters

@@ -6,9 +6,9 @@ from typing import Any
 
 from cubemt.checkpoints import native
 from cubemt.errors import InputError
-from cubemt.training import sizing
-from cubemt.training.folder import RunFolder
 from cubemt.training.recipe import Recipe
+from cubemt.training.run import sizing
+from cubemt.training.run.folder import RunFolder
 
 _BUDGET = ("steps", "minutes")
 _OF_THE_MODEL = ("loss.label_smoothing", "loss.self_norm")

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cubemt.text.languages import short_code
-from cubemt.training.pairs import Pair, Parallel
+from cubemt.training.data.pairs import Pair, Parallel
 
 IN_DEVELOPMENT = "in the development set"
 _CACHE_KIB = 64 << 10

@@ -24,7 +24,7 @@ from filelock import FileLock, Timeout
 from cubemt.checkpoints import native
 from cubemt.checkpoints.folder import read_json
 from cubemt.errors import InputError, ModelError
-from cubemt.training.corpus import BLOCKS, DEVELOPMENT, TOKENS
+from cubemt.training.data.corpus import BLOCKS, DEVELOPMENT, TOKENS
 from cubemt.training.recipe import Recipe
 
 DATA = "data"

@@ -22,19 +22,19 @@ from cubemt.models import Seq2Seq, build_model
 from cubemt.models.base import initialise
 from cubemt.runtime.runtime import choose_threads
 from cubemt.runtime.threads import torch_threads
-from cubemt.training.cluster import Cluster
-from cubemt.training.continuing import check_or_extend
-from cubemt.training.corpus import DEVELOPMENT, Corpus
-from cubemt.training.folder import RunFolder
-from cubemt.training.learner import Learner
-from cubemt.training.loop import Loop
-from cubemt.training.objective import Objective
-from cubemt.training.pairs import Parallel
-from cubemt.training.preparation import prepare, repair
+from cubemt.training.data.corpus import DEVELOPMENT, Corpus
+from cubemt.training.data.pairs import Parallel
+from cubemt.training.optim.cluster import Cluster
+from cubemt.training.optim.learner import Learner
+from cubemt.training.optim.objective import Objective
 from cubemt.training.recipe import load_recipe
-from cubemt.training.report import Report
-from cubemt.training.shortlisting import store_shortlist
-from cubemt.training.validation import Validator
+from cubemt.training.run.continuing import check_or_extend
+from cubemt.training.run.folder import RunFolder
+from cubemt.training.run.loop import Loop
+from cubemt.training.run.preparation import prepare, repair
+from cubemt.training.run.report import Report
+from cubemt.training.run.shortlisting import store_shortlist
+from cubemt.training.run.validation import Validator
 
 PathLike = str | os.PathLike[str]
 Files = PathLike | Sequence[PathLike] | None

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from cubemt.checkpoints.checkpoint import SELF_NORMALISED_WITHIN
-from cubemt.training.validation import Quality
+from cubemt.training.run.validation import Quality
 
 
 class Report:

@@ -18,15 +18,15 @@ from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError
 from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Tokenizer
-from cubemt.training import sizing
-from cubemt.training.cleaning import IN_DEVELOPMENT, Cleaned, list_skipped
-from cubemt.training.continuing import inherit
-from cubemt.training.corpus import DEVELOPMENT, encode_pairs, write_corpus
-from cubemt.training.folder import DATA, DATA_FILES, RunFolder
-from cubemt.training.learner import fast_bfloat16
-from cubemt.training.pairs import Pair, Parallel
+from cubemt.training.data.cleaning import IN_DEVELOPMENT, Cleaned, list_skipped
+from cubemt.training.data.corpus import DEVELOPMENT, encode_pairs, write_corpus
+from cubemt.training.data.pairs import Pair, Parallel
+from cubemt.training.data.survey import Survey, survey, train_vocabulary
+from cubemt.training.optim.learner import fast_bfloat16
 from cubemt.training.recipe import Recipe
-from cubemt.training.survey import Survey, survey, train_vocabulary
+from cubemt.training.run import sizing
+from cubemt.training.run.continuing import inherit
+from cubemt.training.run.folder import DATA, DATA_FILES, RunFolder
 
 _SPECIAL_TOKENS = 16  # room for a prompt and language tags
 

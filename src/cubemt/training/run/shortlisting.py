@@ -14,8 +14,8 @@ from cubemt.models.shortlist import Shortlist
 from cubemt.runtime.runtime import Runtime
 from cubemt.search.loop import search_all
 from cubemt.search.options import Request, SearchOptions
-from cubemt.training.corpus import Corpus, Example
-from cubemt.training.folder import RunFolder
+from cubemt.training.data.corpus import Corpus, Example
+from cubemt.training.run.folder import RunFolder
 
 # How many frequent words, and how many translations of each word; shortest first.
 _SIZES = ((512, 12), (768, 16), (1024, 16), (1536, 24), (2048, 32), (4096, 48), (8192, 64))

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from cubemt.errors import InputError
 from cubemt.models.layout import Indices
 from cubemt.text.tokenizer import Tokenizer
-from cubemt.training.pairs import Pair
+from cubemt.training.data.pairs import Pair
 from cubemt.training.recipe import Data
 
 Tokens = Sequence[int] | NDArray[Any]

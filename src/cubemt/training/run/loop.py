@@ -10,17 +10,17 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from cubemt.backends.cpu.training.memory import return_freed_memory
 from cubemt.checkpoints import native
 from cubemt.errors import TrainingError
-from cubemt.training.corpus import Corpus, Position
-from cubemt.training.curves import plot_curves
-from cubemt.training.folder import RunFolder
-from cubemt.training.learner import Learner
-from cubemt.training.memory import return_freed_memory
-from cubemt.training.oracles import gold_share
+from cubemt.training.data.corpus import Corpus, Position
+from cubemt.training.optim.learner import Learner
+from cubemt.training.optim.oracles import gold_share
 from cubemt.training.recipe import Optimiser
-from cubemt.training.report import Report
-from cubemt.training.validation import Quality, Validator, beats
+from cubemt.training.run.curves import plot_curves
+from cubemt.training.run.folder import RunFolder
+from cubemt.training.run.report import Report
+from cubemt.training.run.validation import Quality, Validator, beats
 
 _LOG_EVERY = 10  # steps
 _TRIM_EVERY = 100  # steps

@@ -13,14 +13,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 from cubemt.backends.cpu.training.attention import use_packed_attention
 from cubemt.backends.cpu.training.linear import int8_matmul, int8_pass, use_int8_products
+from cubemt.backends.cpu.training.memory import keep_freed_memory, limit_operator_caches
 from cubemt.models.base import stored_buffers
 from cubemt.models.layers import MASK_GENERATOR, Linear
 from cubemt.runtime.scoring import token_scores
-from cubemt.training.cluster import Cluster
-from cubemt.training.corpus import Example
-from cubemt.training.memory import keep_freed_memory, limit_operator_caches
-from cubemt.training.objective import Objective
-from cubemt.training.optimiser import Muon
+from cubemt.training.data.corpus import Example
+from cubemt.training.optim.cluster import Cluster
+from cubemt.training.optim.objective import Objective
+from cubemt.training.optim.optimiser import Muon
 from cubemt.training.recipe import Recipe
 
 _FEWEST_TOKENS_PER_LANE = 256

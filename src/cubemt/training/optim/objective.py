@@ -11,9 +11,9 @@ from cubemt.models import Seq2Seq
 from cubemt.models.base import Feedback
 from cubemt.models.layout import on_device, pack
 from cubemt.text.tokenizer import Tokenizer
-from cubemt.training import oracles
-from cubemt.training.corpus import Example
-from cubemt.training.losses import token_losses
+from cubemt.training.data.corpus import Example
+from cubemt.training.optim import oracles
+from cubemt.training.optim.losses import token_losses
 from cubemt.training.recipe import Recipe
 
 

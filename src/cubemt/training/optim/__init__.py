@@ -1,0 +1,1 @@
+"""One update: the objective, its gradient and the optimisers."""

@@ -1,0 +1,1 @@
+"""A whole run: its folder, sizing, loop, validation and report."""
