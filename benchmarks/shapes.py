@@ -59,7 +59,7 @@ def peak_rate() -> float:
 def multiply_adds(model: str | Path, source_tokens: int, rows: int) -> int:
     """What the matrix products need, with the whole output layer."""
     network = build_model(open_checkpoint(model).config)
-    total = rows * network.output.weight.numel()
+    total = rows * network.lm_head.weight.numel()
     for name, module in network.named_modules():
         if isinstance(module, Linear | nn.GRU):
             encodes = name.startswith(("encoder", "relations", "keys")) or "keys_values" in name

@@ -36,7 +36,7 @@ def _compared(variants: dict[str, Run]) -> Comparison:
 def _widened(base: Run) -> Run:
     """Spend the relation layers' parameters on width instead."""
     words, width = base.settings["data.vocabulary"], base.settings["model.width"]
-    config = RNNSearchConfig(source_vocabulary=words, target_vocabulary=words, width=width)
+    config = RNNSearchConfig(source_vocab_size=words, target_vocab_size=words, width=width)
     relation = RelationConfig(layers=2, channels=width // 2, width=width // 4)
     wanted = size_of(replace(config, relation=relation))
     wider = min(

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 import regex
 
 from cubemt import Translator
-from cubemt.guard.context import Job
+from cubemt.guard.context import Context
 from cubemt.search.options import Hypothesis, SearchOptions
 from cubemt.text.glossary import Glossary
 from cubemt.text.scripts import SPACED_LETTER
@@ -64,12 +64,12 @@ class Scripted(Translator):
     def signature(self, **options):
         return repr((self.frame().languages, sorted(options)))
 
-    def _job(self, options, *, align):
+    def _context(self, options, *, align):
         frame = self.frame(options.get("source"), options.get("target"))
         glossary = options.get("glossary")
         glossary = Glossary(glossary) if isinstance(glossary, dict) else glossary
         raw = options.get("raw", False)
-        return Job(self.tokenizer, frame, SearchOptions(), 1, raw, 512, None, align, glossary)
+        return Context(self.tokenizer, frame, SearchOptions(), 1, raw, 512, None, align, glossary)
 
     def _decode(self, request):
         source = request.source[:-1]
@@ -94,13 +94,13 @@ class Scripted(Translator):
         except StopIteration as stop:
             return stop.value
 
-    def _submit(self, passages, job):
+    def _submit(self, passages, context):
         future = Future()
         tasks = [task for passage in passages for task in passage.tasks]
         future.set_result(assemble(passages, [*map(self._run, tasks)]))
         return future
 
     def stream(self, texts, *, align=False, **options):
-        job = self._job(options, align=align)
+        context = self._context(options, align=align)
         for text in texts:
-            yield from self._submit([plan(text, job)], job).result()
+            yield from self._submit([plan(text, context)], context).result()

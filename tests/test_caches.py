@@ -120,7 +120,7 @@ def test_a_full_disk_is_passed_over(tmp_path):
 @pytest.fixture
 def fits(t5, tmp_path, monkeypatch):
     """An empty cache, and a list that grows with each fit. The fits themselves are replayed."""
-    factors = calibration._cached(t5.runtime, t5.runtime.model.output, t5.frame())
+    factors = calibration._cached(t5.runtime, t5.runtime.model.lm_head, t5.frame())
     made = []
     monkeypatch.setattr(calibration, "_calibrate", lambda *_: made.append(1) or factors)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -128,7 +128,7 @@ def fits(t5, tmp_path, monkeypatch):
 
 
 def screened(translator):
-    translator._screens = calibration.Screens(translator.runtime)
+    translator._screens = calibration.LowRankHeads(translator.runtime)
     return translator.translate_detailed(["The house is small."])
 
 

@@ -53,7 +53,7 @@ def test_token_ids_match(both):
 def test_target_text_survives_its_tokens(both):
     for text in SENTENCES:
         ids = both.own.target.encode(text)
-        assert both.own.target.decode([*both.frame.forced, *ids, both.own.end]) == text
+        assert both.own.target.decode([*both.frame.forced, *ids, both.own.eos_id]) == text
         if "marian" in both.name:
             assert ids == both.tokenizer(text_target=text)["input_ids"][:-1]
 
@@ -61,13 +61,13 @@ def test_target_text_survives_its_tokens(both):
 @torch.no_grad()
 def test_logits_match(both):
     inputs = [
-        [both.own.start, *both.frame.forced, *both.own.target.encode(text)]
+        [both.own.bos_id, *both.frame.forced, *both.own.target.encode(text)]
         for text in both.texts[::-1]
     ]
     (source_ids, source), (target_ids, target) = pack(both.sources), pack(inputs)
-    memories = both.model.encode(torch.from_numpy(source_ids), source)
-    logits = both.model.output(
-        both.model.decode(torch.from_numpy(target_ids), target, memories, source)
+    cross_cache = both.model.encode(torch.from_numpy(source_ids), source)
+    logits = both.model.lm_head(
+        both.model.decode(torch.from_numpy(target_ids), target, cross_cache, source)
     )
     expected = torch.cat(
         [
@@ -77,7 +77,7 @@ def test_logits_match(both):
             for ids, own in zip(both.sources, inputs, strict=True)
         ]
     )
-    allowed = both.model.output.bans.isfinite()
+    allowed = both.model.lm_head.bans.isfinite()
     assert (~allowed).sum() == (28 if "t5" in both.name else "marian" in both.name)
     torch.testing.assert_close(logits[:, allowed], expected[:, allowed], atol=2e-3, rtol=1e-3)
 
@@ -91,7 +91,7 @@ def test_search_output_matches(both, beam, stops_early, penalty):
     options = SearchOptions(
         method="beam", beam=beam, stops_early=stops_early, length_penalty=penalty
     )
-    search = Search(both.model, both.own.start, both.own.end, options)
+    search = Search(both.model, both.own.bos_id, both.own.eos_id, options)
     found = search_all(search, [Request(ids, limit, both.frame.forced) for ids in both.sources])
     for ids, (best, *_) in zip(both.sources, found, strict=True):
         expected = both.reference.generate(
@@ -99,7 +99,7 @@ def test_search_output_matches(both, beam, stops_early, penalty):
             attention_mask=torch.ones(1, len(ids), dtype=torch.int64),
             max_new_tokens=limit,
             forced_bos_token_id=next(iter(both.frame.forced), None),
-            suppress_tokens=[*both.checkpoint.config.banned_words] or None,
+            suppress_tokens=[*both.checkpoint.config.banned_ids] or None,
             renormalize_logits=True,
             **(
                 {"num_beams": beam, "early_stopping": stops_early, "length_penalty": penalty}
@@ -107,7 +107,7 @@ def test_search_output_matches(both, beam, stops_early, penalty):
                 else {}
             ),
         )
-        assert [*both.frame.forced, *best.tokens, *[both.own.end] * best.complete] == expected[
+        assert [*both.frame.forced, *best.tokens, *[both.own.eos_id] * best.complete] == expected[
             0, 1:
         ].tolist()
 
@@ -227,7 +227,7 @@ def test_an_unclear_language_is_refused(tiny, family, asked, message):
 
 def test_special_tokens_in_text_stay_text(both):
     ids = both.own.source.encode("a </s> b <pad> >>fra<< deu_Latn __de__")
-    assert not {both.own.end, both.own.start, *both.frame.forced} & {*ids}
+    assert not {both.own.eos_id, both.own.bos_id, *both.frame.forced} & {*ids}
 
 
 def test_a_cached_model_needs_no_network(t5, monkeypatch):

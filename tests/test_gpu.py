@@ -76,7 +76,7 @@ def test_every_search_finds_what_the_cpu_does(kind):
 
 @pytest.mark.parametrize("kind", ["t5-like", "rnnsearch"])
 def test_graphs_follow_a_pool_that_grows_and_long_sentences(kind):
-    runtime, reference = on_gpu(kind, target_vocabulary=700, source_vocabulary=700)
+    runtime, reference = on_gpu(kind, target_vocab_size=700, source_vocab_size=700)
     for sources, limit in ((sequences(3), 6), (sequences(600), 12), (sequences(3, 1, 200), 140)):
         requests = [Request(source, limit, exact=True) for source in sources]
         found, search = search_on(runtime, requests, method="beam")

@@ -17,8 +17,8 @@ from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS, available_instructio
 from cubemt.models.attention import Attention
 from cubemt.models.base import initialise
 from cubemt.models.layers import ACTIVATIONS, Linear, Norm
-from cubemt.models.layout import Packing, Reach
-from cubemt.models.output import Output, top_words
+from cubemt.models.layout import AttentionLayout, Packing
+from cubemt.models.lm_head import LMHead, block_topk
 
 
 @pytest.fixture(autouse=True)
@@ -97,19 +97,17 @@ def test_attention(heads, size, causal):
     projected, bias = torch.randn(58, 3 * heads * size), torch.randn(11, heads)
     results = []
     for leaf in (attention, converted(attention)):
-        reach = Reach.between(packing, packing, causal=causal)
-        reach.attention = torch.zeros(58, 40)
-        results.append((leaf.attend_self(projected, reach, bias), reach.attention))
+        layout = AttentionLayout.between(packing, packing, causal=causal)
+        layout.attention = torch.zeros(58, 40)
+        results.append((leaf.attend_self(projected, layout, bias), layout.attention))
     for expected, found in zip(*results, strict=True):
         assert error(found, expected) < 0.02
 
 
 @pytest.mark.parametrize("normalise", [True, False])
 def test_output(normalise):
-    config = config_of(
-        "rnnsearch", target_vocabulary=5000, tied_output=False, banned_words=(7, 4999)
-    )
-    output = randomised(Output(config, None, 0.5))
+    config = config_of("rnnsearch", target_vocab_size=5000, tied_output=False, banned_ids=(7, 4999))
+    output = randomised(LMHead(config, None, 0.5))
     hidden, fast = torch.randn(70, 32), converted(output)
     everything = fast.score(hidden, np.tile(np.arange(5000), (70, 1)), normalise)
     expected = output(hidden).log_softmax(1) if normalise else output(hidden)
@@ -117,7 +115,7 @@ def test_output(normalise):
     assert (everything - expected).nan_to_num().abs().max() < 0.25
     if normalise:
         torch.testing.assert_close(everything.logsumexp(1), torch.zeros(70), atol=1e-4, rtol=0)
-    words, scores = fast.best(hidden, 9, np.full((70, 1), 3), normalise)
+    words, scores = fast.topk(hidden, 9, np.full((70, 1), 3), normalise)
     assert torch.equal(scores[:, :9], everything.topk(9).values)
     assert torch.equal(scores, everything.gather(1, torch.cat([words, torch.full((70, 1), 3)], 1)))
 
@@ -126,7 +124,7 @@ def test_output(normalise):
 def test_top_words_is_topk(words):
     logits = torch.randn(50, words)
     logits[0, -3:] = torch.tensor([7.0, 9.0, 8.0])
-    for found, expected in zip(top_words(logits, 4), logits.topk(4), strict=True):
+    for found, expected in zip(block_topk(logits, 4), logits.topk(4), strict=True):
         assert torch.equal(found, expected)
 
 

@@ -8,10 +8,10 @@ from toys import END, KINDS, START, WORDS, config_of, rescore, run_search, seque
 
 from cubemt.errors import ModelError
 from cubemt.models.base import Seq2Seq
+from cubemt.search.allocator import RowAllocator
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.search.picking import ANY_WORD, Grid, group_by_word, pick
-from cubemt.search.stores import Lender
 
 METHODS = ["beam", "ncp", "acp", "cube"]
 SOURCES = sequences(12)
@@ -118,7 +118,7 @@ class TableModel(Seq2Seq):
 
     def __init__(self, logits):
         super().__init__(config_of("rnnsearch", width=WORDS, output_bias=False), 1.0, 1.0)
-        self.output.weight.data = torch.eye(WORDS)
+        self.lm_head.weight.data = torch.eye(WORDS)
         self.logits = logits
         self.requires_grad_(False)
 
@@ -130,7 +130,7 @@ class TableModel(Seq2Seq):
     def new_states(self, nodes, like):
         return [torch.zeros(nodes, dtype=torch.int64)]
 
-    def step(self, step, memories, states):
+    def step(self, step, cross_cache, states):
         tokens = torch.from_numpy(step.words)
         before = torch.where(torch.from_numpy(step.parents) < 0, START, states[0][step.parents])
         states[0][step.nodes] = tokens
@@ -228,7 +228,7 @@ def test_unnormalised_scores_are_sums_of_logits(method, precision):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_lender_never_lends_a_row_twice_and_reuses_freed_ones(seed):
-    random, lender, lent, most = np.random.default_rng(seed), Lender(least=4), {}, 0
+    random, lender, lent, most = np.random.default_rng(seed), RowAllocator(least=4), {}, 0
     for _ in range(200):
         slots = random.integers(9, size=random.integers(12))
         for row, slot in zip(lender.take(slots).tolist(), slots, strict=True):

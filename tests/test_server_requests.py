@@ -21,7 +21,7 @@ from cubemt.server.catalogue import Catalogue
 from cubemt.server.connection import Connection
 from cubemt.server.requests import largest_body
 from cubemt.text.glossary import Glossary
-from cubemt.text.tokenizer import Marks, Tokenizer
+from cubemt.text.tokenizer import LanguageTokens, Tokenizer
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data; boundary=b"
@@ -32,7 +32,7 @@ class Echo:
     """A translator that returns its input, and keeps the frame and glossary that it was given."""
 
     def __init__(self, sources, targets, source=None, target=None):
-        sides = [dict.fromkeys(codes.split(), Marks()) for codes in (sources, targets)]
+        sides = [dict.fromkeys(codes.split(), LanguageTokens()) for codes in (sources, targets)]
         self.runtime = SimpleNamespace(tokenizer=Tokenizer(None, None, 0, 0, *sides))
         self.source = source
         self.target = target

@@ -10,7 +10,7 @@ from toys import END, START, fresh_model, run_search, sequences
 
 import cubemt
 from cubemt import ModelError, Translator
-from cubemt.backends.cpu.heads.shortlisted import ShortlistedOutput
+from cubemt.backends.cpu.heads.shortlisted import ShortlistedHead
 from cubemt.backends.cpu.modules.leaves import Engine
 from cubemt.checkpoints import native
 from cubemt.checkpoints.checkpoint import Checkpoint
@@ -24,7 +24,7 @@ WORDS = 900
 
 
 def shortlisted(width, seed=0):
-    model = fresh_model("rnnsearch", width=width, source_vocabulary=WORDS, target_vocabulary=WORDS)
+    model = fresh_model("rnnsearch", width=width, source_vocab_size=WORDS, target_vocab_size=WORDS)
     tensors = {name: weight.detach for name, weight in model.named_parameters()}
     model = Checkpoint(None, model.config, None, tensors).load(Engine().convert)
     random = np.random.default_rng(seed)
@@ -32,18 +32,18 @@ def shortlisted(width, seed=0):
     frequent = np.sort(random.permutation(WORDS)[:70])
     lists = Shortlist(frequent, starts, random.integers(WORDS, size=starts[-1]))
     assert lists.fits(WORDS)
-    return model, ShortlistedOutput(model.output, lists)
+    return model, ShortlistedHead(model.lm_head, lists)
 
 
 @pytest.mark.parametrize("width", [10, 48, 64])
 def test_a_shortlist_changes_no_score(width):
-    model, scorer = shortlisted(width)
+    model, head = shortlisted(width)
     hidden, asked = torch.randn(12, width), np.random.default_rng(1).integers(WORDS, size=(6, 5))
     asked = asked.repeat(2, 0)  # as a sentence's rows do
-    ranked, logits = model.output.best(hidden, WORDS - 1, asked, False)
-    words, scores = scorer.best(hidden, 9, asked, False)
+    ranked, logits = model.lm_head.topk(hidden, WORDS - 1, asked, False)
+    words, scores = head.topk(hidden, 9, asked, False)
     for row, own in enumerate(asked):
-        allowed = scorer.shortlist.words_for(own)
+        allowed = head.shortlist.words_for(own)
         places = [at for at, word in enumerate(ranked[row].tolist()) if word in allowed][:9]
         assert torch.equal(words[row], ranked[row, places])
         assert torch.equal(scores[row], torch.cat([logits[row, places], logits[row, -5:]]))
@@ -51,11 +51,11 @@ def test_a_shortlist_changes_no_score(width):
 
 @pytest.mark.parametrize("method", ["beam", "ncp", "acp", "cube"])
 def test_each_sentence_has_its_own_list_whatever_the_batch(method):
-    (model, scorer), sources = shortlisted(32), sequences(10)
-    options = {"method": method, "scorer": scorer, "normalise": False}
+    (model, head), sources = shortlisted(32), sequences(10)
+    options = {"method": method, "head": head, "normalise": False}
     for source, found in zip(sources, run_search(model, sources, **options)[0], strict=True):
         assert [found] == run_search(model, [source], **options)[0]
-        assert {*found[0].tokens} <= scorer.shortlist.words_for(source)
+        assert {*found[0].tokens} <= head.shortlist.words_for(source)
         target = found[0].tokens + [END] * found[0].complete
         _, logits = token_scores(model, START, [(source, target)], logits=True)
         assert found[0].log_probability == pytest.approx(logits.sum(), abs=1e-4)

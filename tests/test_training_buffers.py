@@ -12,7 +12,7 @@ from toys import config_of
 import cubemt
 from cubemt import Translator
 from cubemt.checkpoints.opening import open_checkpoint
-from cubemt.models.output import Output
+from cubemt.models.lm_head import LMHead
 from cubemt.models.relation import RelationStack
 from cubemt.training.optim.losses import token_losses
 from cubemt.training.run.folder import RunFolder
@@ -56,7 +56,7 @@ def test_a_folder_without_a_buffer_still_opens(tiny, monkeypatch):
 def test_a_shift_changes_no_loss_but_that_of_log_z():
     config = config_of("t5-like", output_bias=False, output_shift=True)
     torch.manual_seed(0)
-    output = Output(config, nn.Parameter(torch.randn(21, 32)))
+    output = LMHead(config, nn.Parameter(torch.randn(21, 32)))
     hidden, wanted = torch.randn(9, 32), torch.arange(9)
     before = token_losses(output, hidden, wanted, 0.1, 0)
     output.shift.fill_(-3)

@@ -67,7 +67,7 @@ def test_an_extension_resumes_bit_identical(task, run, tmp_path):
 
 
 def test_an_extension_keeps_the_earlier_weights_unless_it_beats_them(task, first, run, monkeypatch):
-    monkeypatch.setattr(Learner, "update", lambda own, _: own.model.output.weight.data.neg_())
+    monkeypatch.setattr(Learner, "update", lambda own, _: own.model.lm_head.weight.data.neg_())
     before = run.weights.read_bytes()
     assert cubemt.train(run.path, **task, steps=STEPS + 1).bleu == first[0].bleu
     assert run.weights.read_bytes() == before

@@ -34,7 +34,7 @@ def gradients(objective, gold=1.0, sentences=None):
 
 @pytest.mark.parametrize(("smoothing", "alpha"), [(0, 0), (0.1, 0), (0, 0.5), (0.2, 0.3)])
 def test_the_loss_and_its_gradient_match_pytorchs(smoothing, alpha):
-    output = fresh_model("transformer").output
+    output = fresh_model("transformer").lm_head
     hidden, wanted = torch.randn(50, 32, requires_grad=True), torch.randint(START, (50,))
     found, nll = token_losses(output, hidden, wanted, smoothing, alpha)
     logits = output(hidden)[:, :START]
@@ -77,7 +77,7 @@ def fed_words(objective, batch, gold, sentences=None):
 @pytest.mark.parametrize("oracle", ["word", "sentence"])
 def test_the_gold_share_is_as_asked_token_by_token(kind, oracle):
     objective = objective_of(kind)
-    objective.model.output.bias.data[1] = -50  # so an oracle word is never the gold one
+    objective.model.lm_head.bias.data[1] = -50  # so an oracle word is never the gold one
     batch = [(source, [1] * 20 + [END]) for source in sequences(100)]
     sentences = (
         objective.search_oracles(batch, np.random.default_rng(0)) if oracle == "sentence" else None
@@ -92,7 +92,7 @@ def test_the_gold_share_is_as_asked_token_by_token(kind, oracle):
 
 def test_the_recurrent_word_oracle_follows_its_own_mixed_inputs():
     objective = objective_of("rnnsearch", oracle={"noise": 0})
-    objective.model.output.bias.data[END] = -50
+    objective.model.lm_head.bias.data[END] = -50
     words, target = fed_words(objective, BATCH, 0.0)
     from toys import run_search
 
@@ -106,8 +106,8 @@ def test_the_recurrent_word_oracle_follows_its_own_mixed_inputs():
 @pytest.mark.parametrize("scale", [1.0, 0.5])
 @torch.no_grad()
 def test_noisy_choices_are_samples_from_the_softmax(scale):
-    output, hidden = fresh_model("transformer").output, torch.randn(1, 32)
-    noisy = oracles.NoisyOutput(output, scale, np.random.default_rng(0))
+    output, hidden = fresh_model("transformer").lm_head, torch.randn(1, 32)
+    noisy = oracles.NoisyHead(output, scale, np.random.default_rng(0))
     choices = noisy.logits(hidden.expand(20_000, -1)).argmax(1)
     shares = choices.bincount(minlength=START + 1) / len(choices)
     torch.testing.assert_close(shares, (output(hidden)[0] / scale).softmax(0), atol=0.015, rtol=0)
@@ -117,7 +117,7 @@ def test_noisy_choices_are_samples_from_the_softmax(scale):
 @pytest.mark.parametrize("noise", [0.0, 1.0])
 def test_sentence_oracles_have_their_references_lengths_and_the_best_bleu(kind, noise):
     model = fresh_model(kind).eval()
-    output = oracles.NoisyOutput(model.output, noise, np.random.default_rng(0))
+    output = oracles.NoisyHead(model.lm_head, noise, np.random.default_rng(0))
     candidates = oracles.oracle_candidates(model, TOKENIZER, output, BATCH, 0, beam=3)
     chosen = oracles.sentence_oracles(candidates, BATCH, 0)
     for options, best, (_, target) in zip(candidates, chosen, BATCH, strict=True):

@@ -209,7 +209,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(task, tmp_path, monkeypatch):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(task, tmp_path, monkeypatch):
-    interrupt_at(monkeypatch, 7, lambda learner: learner.model.output.bias.data.fill_(torch.nan))
+    interrupt_at(monkeypatch, 7, lambda learner: learner.model.lm_head.bias.data.fill_(torch.nan))
     with pytest.raises(TrainingError, match="not finite at step 8"):
         cubemt.train(tmp_path, **with_recipe(task, run={"validations": 4}), steps=20)
     assert all(

@@ -22,12 +22,12 @@ KINDS = ["transformer", "transformer+relations", "t5-like", "rnnsearch", "rnnsea
 def config_of(kind, **changes):
     relation = RelationConfig(layers=2 * ("+" in kind), windows=(1, 3), channels=10, width=12)
     shared = {
-        "source_vocabulary": WORDS,
-        "target_vocabulary": WORDS,
+        "source_vocab_size": WORDS,
+        "target_vocab_size": WORDS,
         "width": 32,
         "relation": relation,
     }
-    shared |= {"banned_words": (START,), "output_bias": True}
+    shared |= {"banned_ids": (START,), "output_bias": True}
     if kind.startswith("rnnsearch"):
         return RNNSearchConfig(**shared | {"residual": "+" not in kind} | changes)
     shape = {"encoder_layers": 2, "decoder_layers": 2, "heads": 4, "head_size": 8}
@@ -44,7 +44,7 @@ def fresh_model(kind, **changes):
     with torch.no_grad():  # away from the identity and the symmetries of the start
         for weight in model.parameters():
             weight += torch.randn_like(weight) * (0.1 if weight.ndim > 1 else 0.2)
-        model.output.bias[END] += 1.0 if "rnn" not in kind else -0.2
+        model.lm_head.bias[END] += 1.0 if "rnn" not in kind else -0.2
     return model
 
 

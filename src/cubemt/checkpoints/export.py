@@ -28,17 +28,17 @@ def _write_marian_files(checkpoint: Checkpoint, config: TransformerConfig, folde
         raise ModelError("Marian has no pre-norm layers; train with `pre_norm = false` to export")
     tokenizer = checkpoint.tokenizer
     tokens = {
-        "decoder_start_token_id": tokenizer.start,
-        "pad_token_id": tokenizer.start,
-        "eos_token_id": tokenizer.end,
-        "forced_eos_token_id": tokenizer.end,
+        "decoder_start_token_id": tokenizer.bos_id,
+        "pad_token_id": tokenizer.bos_id,
+        "eos_token_id": tokenizer.eos_id,
+        "forced_eos_token_id": tokenizer.eos_id,
     }
     shape: dict[str, Any] = {
         "model_type": "marian",
         "architectures": ["MarianMTModel"],
         "is_encoder_decoder": True,
-        "vocab_size": config.source_vocabulary,
-        "decoder_vocab_size": config.target_vocabulary,
+        "vocab_size": config.source_vocab_size,
+        "decoder_vocab_size": config.target_vocab_size,
         "d_model": config.width,
         "max_position_embeddings": config.max_length,
         "activation_function": _ACTIVATION_NAMES[config.activation],
@@ -54,9 +54,13 @@ def _write_marian_files(checkpoint: Checkpoint, config: TransformerConfig, folde
         "early_stopping": checkpoint.stops_early,
         "max_length": config.max_length,
     }
-    bans = {"bad_words_ids": [[tokenizer.start]], "renormalize_logits": True}
+    bans = {"bad_words_ids": [[tokenizer.bos_id]], "renormalize_logits": True}
     frame = tokenizer.frame(None, None)
-    special = {"</s>": tokenizer.end, "<unk>": tokenizer.source.unknown, "<pad>": tokenizer.start}
+    special = {
+        "</s>": tokenizer.eos_id,
+        "<unk>": tokenizer.source.unknown,
+        "<pad>": tokenizer.bos_id,
+    }
     files: dict[str, dict[str, Any]] = {
         "config.json": shape | tokens,
         "generation_config.json": tokens | search | bans,
@@ -89,13 +93,13 @@ def _stored_tensors(
             f"{family.prefix}decoder.embed_tokens.weight": "target_embedding.weight",
         }
     if not config.tied_output:
-        tables["lm_head.weight"] = "output.weight"
+        tables["lm_head.weight"] = "lm_head.weight"
     tensors |= {name: checkpoint.tensors[ours]() for name, ours in tables.items()}
     if family is FAMILIES["marian"]:
         bias = (
-            checkpoint.tensors["output.bias"]()
+            checkpoint.tensors["lm_head.bias"]()
             if config.output_bias
-            else torch.zeros(config.target_vocabulary)
+            else torch.zeros(config.target_vocab_size)
         )
         tensors["final_logits_bias"] = bias[None]
     return {name: tensor.to(torch.float32, copy=True) for name, tensor in tensors.items()}

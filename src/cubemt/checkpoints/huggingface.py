@@ -40,9 +40,9 @@ def _t5_config(settings: Settings, tokenizer: Tokenizer) -> TransformerConfig:
     scaled = settings.get("scale_decoder_outputs", settings.get("tie_word_embeddings", True))
     sentinels = _T5_SENTINELS * ("<extra_id_0>" not in getattr(tokenizer.target, "special", ()))
     return TransformerConfig(
-        source_vocabulary=words,
-        target_vocabulary=words,
-        banned_words=tuple(range(tokenizer.target.size + sentinels, words)),
+        source_vocab_size=words,
+        target_vocab_size=words,
+        banned_ids=tuple(range(tokenizer.target.size + sentinels, words)),
         width=settings["d_model"],
         encoder_layers=settings["num_layers"],
         decoder_layers=settings.get("num_decoder_layers") or settings["num_layers"],
@@ -68,8 +68,8 @@ def _m2m100_config(settings: Settings, tokenizer: Tokenizer) -> TransformerConfi
     if settings["decoder_attention_heads"] != heads:
         raise ModelError("an encoder and a decoder with different head counts are not supported")
     return TransformerConfig(
-        source_vocabulary=settings["vocab_size"],
-        target_vocabulary=settings["vocab_size"],
+        source_vocab_size=settings["vocab_size"],
+        target_vocab_size=settings["vocab_size"],
         width=settings["d_model"],
         max_length=settings.get("max_position_embeddings", 1024),
         encoder_layers=settings["encoder_layers"],
@@ -91,10 +91,10 @@ def _marian_config(settings: Settings, tokenizer: Tokenizer) -> TransformerConfi
     target_words, pad = own_size or settings["vocab_size"], settings["pad_token_id"]
     return replace(
         _m2m100_config(settings, tokenizer),
-        target_vocabulary=target_words,
+        target_vocab_size=target_words,
         shared_embeddings=shared,
-        banned_words=(pad,) if pad < target_words else (),
-        zero_word=pad if pad == tokenizer.start else None,
+        banned_ids=(pad,) if pad < target_words else (),
+        zero_id=pad if pad == tokenizer.bos_id else None,
         output_bias=True,
         pre_norm=False,
         positions="marian",
@@ -153,7 +153,7 @@ def _tables(stored: Tensors, prefix: str, config: TransformerConfig) -> tuple[Na
     source = first_of(encoder, common, decoder, head)
     target = first_of(decoder, source) if config.shared_embeddings else first_of(decoder, head)
     output = first_of(head, target)
-    names = {"source_embedding": source, "target_embedding": target, "output": output}
+    names = {"source_embedding": source, "target_embedding": target, "lm_head": output}
     table = {f"{ours}.weight": [name] for ours, name in names.items()}
     return table, same(source, target), same(target, output)
 
@@ -169,7 +169,7 @@ def read_huggingface(folder: Path) -> Checkpoint:
     config = replace(config, shared_embeddings=shared, tied_output=tied, output_bias=has_bias)
     names = family.names(config) | tables
     tensors: Tensors = {ours: partial(_join, stored, parts) for ours, parts in names.items()}
-    tensors["output.bias"] = lambda: stored["final_logits_bias"]().flatten()
+    tensors["lm_head.bias"] = lambda: stored["final_logits_bias"]().flatten()
     tasks = (settings.get("task_specific_params") or {}).items()
     stops = [task.get("early_stopping") for name, task in tasks if name.startswith("translation")]
     return Checkpoint(

@@ -15,7 +15,7 @@ def _stacks(config: TransformerConfig) -> dict[str, range]:
 def _block(ours: str, norm: str, config: TransformerConfig, **linears: list[str]) -> Names:
     """Name one residual block's modules."""
     names = {f"{ours}.{part}": stored for part, stored in linears.items()}
-    return names | {f"{ours}.enter.norm" if config.pre_norm else f"{ours}.norm": [norm]}
+    return names | {f"{ours}.in_proj.norm" if config.pre_norm else f"{ours}.norm": [norm]}
 
 
 def _attention(
@@ -29,9 +29,9 @@ def _attention(
     query, key, value, out = projections
     if cross:
         ours = f"{stack}.cross_attention.{depth}"
-        return _block(ours, norm, config, enter=[query], keys_values=[key, value], leave=[out])
+        return _block(ours, norm, config, in_proj=[query], kv_proj=[key, value], out_proj=[out])
     ours = f"{stack}.self_attention.{depth}"
-    return _block(ours, norm, config, enter=[query, key, value], leave=[out])
+    return _block(ours, norm, config, in_proj=[query, key, value], out_proj=[out])
 
 
 def _parameters(modules: Names, config: TransformerConfig) -> Names:
@@ -62,8 +62,8 @@ def t5_names(config: TransformerConfig) -> Names:
             at = f"{stack}.block.{depth}.layer.{len(kinds)}"
             modules |= _block(
                 *(f"{stack}.feed_forward.{depth}", f"{at}.layer_norm", config),
-                enter=[f"{at}.DenseReluDense.{name}" for name in widening],
-                leave=[f"{at}.DenseReluDense.wo"],
+                in_proj=[f"{at}.DenseReluDense.{name}" for name in widening],
+                out_proj=[f"{at}.DenseReluDense.wo"],
             )
     return _parameters(modules, config)
 
@@ -83,7 +83,7 @@ def bart_names(config: TransformerConfig) -> Names:
                 modules |= _attention(stack, depth, config, index == 1, norm, projections)
             modules |= _block(
                 *(f"{stack}.feed_forward.{depth}", f"{at}.final_layer_norm", config),
-                enter=[f"{at}.fc1"],
-                leave=[f"{at}.fc2"],
+                in_proj=[f"{at}.fc1"],
+                out_proj=[f"{at}.fc2"],
             )
     return _parameters(modules, config)

@@ -19,6 +19,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from cubemt.checkpoints import stored_names
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.folder import open_tensors, read_json
 from cubemt.checkpoints.huggingface import FAMILIES, read_settings
@@ -26,7 +27,7 @@ from cubemt.errors import ModelError, first_line
 from cubemt.models.config import ModelConfig, RelationConfig, RNNSearchConfig, TransformerConfig
 from cubemt.models.shortlist import Shortlist
 from cubemt.text.files import replacing
-from cubemt.text.tokenizer import Marks, Tokenizer
+from cubemt.text.tokenizer import LanguageTokens, Tokenizer
 from cubemt.text.vocabulary import SentencePieceVocabulary
 
 FORMAT = 1
@@ -61,7 +62,8 @@ def check_format(facts: Mapping[str, Any], path: Path) -> None:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> None:
     """Replace a file with tensors and JSON facts about them, all at once."""
-    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    renamed = stored_names.tensors_to_store(tensors)
+    stored = {name: tensor.detach().cpu().contiguous() for name, tensor in renamed.items()}
     try:
         with replacing(path) as temporary:
             mode = temporary.stat().st_mode
@@ -69,6 +71,10 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Mapping[str,
             temporary.chmod(mode)
     except SafetensorError as error:
         raise ModelError(f"{path} could not be written: {first_line(error)}") from None
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    return stored_names.tensors_from_store(load_file(path))
 
 
 def read_facts(path: Path) -> dict[str, Any]:
@@ -104,7 +110,14 @@ def read_tokenizer(folder: Path, source: str, target: str) -> Tokenizer:
     if (folder / VOCABULARY).exists():
         vocabulary = SentencePieceVocabulary(folder / VOCABULARY)
         start, end = vocabulary.size, 0  # the start token follows the vocabulary, as in Marian
-        return Tokenizer(vocabulary, vocabulary, start, end, {source: Marks()}, {target: Marks()})
+        return Tokenizer(
+            vocabulary,
+            vocabulary,
+            start,
+            end,
+            {source: LanguageTokens()},
+            {target: LanguageTokens()},
+        )
     settings = read_settings(folder / PRETRAINED)
     tokenizer = FAMILIES[settings["model_type"]].tokenizer(folder / PRETRAINED, settings)
     return replace(tokenizer, usual_pair=(source, target))
@@ -114,7 +127,9 @@ def write_description(
     folder: Path, config: ModelConfig, source: str, target: str, stops_early: bool
 ) -> None:
     facts = {"format": FORMAT, "source": source, "target": target, "stops_early": stops_early}
-    write_json(folder / DESCRIPTION, facts | {"model": asdict(config)})
+    write_json(
+        folder / DESCRIPTION, facts | {"model": stored_names.settings_to_store(asdict(config))}
+    )
 
 
 def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -124,7 +139,7 @@ def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def config_from(stored: Mapping[str, Any]) -> ModelConfig:
-    fields = _with_tuples(stored)
+    fields = _with_tuples(stored_names.settings_from_store(stored))
     fields["relation"] = RelationConfig(**_with_tuples(fields["relation"]))
     return (RNNSearchConfig if fields["architecture"] == "rnnsearch" else TransformerConfig)(
         **fields
@@ -149,8 +164,8 @@ def _read_shortlist(path: Path, config: ModelConfig) -> Shortlist | None:
         return None
     read_facts(path)
     shortlist = Shortlist(**{name: own.numpy().copy() for name, own in load_file(path).items()})
-    if config.source_vocabulary != config.target_vocabulary or not shortlist.fits(
-        config.target_vocabulary
+    if config.source_vocab_size != config.target_vocab_size or not shortlist.fits(
+        config.target_vocab_size
     ):
         raise ModelError(f"{path} is corrupt, or belongs to another model")
     return shortlist
@@ -162,7 +177,7 @@ def read_native(folder: Path) -> Checkpoint:
     checkpoint, facts = read_description(folder), read_facts(folder / WEIGHTS)
     return replace(
         checkpoint,
-        tensors=open_tensors(folder),
+        tensors=stored_names.tensors_from_store(open_tensors(folder)),
         mean_abs_log_z=facts.get("mean_abs_log_z"),
         shortlist=_read_shortlist(folder / SHORTLIST, checkpoint.config),
     )

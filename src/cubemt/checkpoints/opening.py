@@ -24,8 +24,8 @@ def open_checkpoint(model: str | os.PathLike[str]) -> Checkpoint:
         raise ModelError(f"{model} is corrupt: {first_line(error)}") from error
     tokenizer, config = checkpoint.tokenizer, checkpoint.config
     if (
-        tokenizer.source.size > config.source_vocabulary
-        or tokenizer.target.size > config.target_vocabulary
+        tokenizer.source.size > config.source_vocab_size
+        or tokenizer.target.size > config.target_vocab_size
     ):
         raise ModelError(f"{model} is corrupt: its vocabulary is larger than its embeddings")
     return checkpoint

@@ -6,7 +6,7 @@ from typing import Any
 
 from cubemt.checkpoints.folder import read_json
 from cubemt.text.languages import short_code
-from cubemt.text.tokenizer import Marks, Tokenizer
+from cubemt.text.tokenizer import LanguageTokens, Tokenizer
 from cubemt.text.vocabulary import SentencePieceVocabulary, TokenizerFileVocabulary, Vocabulary
 
 Settings = dict[str, Any]
@@ -36,9 +36,9 @@ def t5_tokenizer(folder: Path, settings: Settings) -> Tokenizer:
     return Tokenizer(vocabulary, vocabulary, start, end, prompts=prompts)
 
 
-def _single_language(code: str | None) -> dict[str, Marks]:
+def _single_language(code: str | None) -> dict[str, LanguageTokens]:
     """OPUS-MT also names groups (`roa`, `ROMANCE`, `de+nl`), whose members it does not list."""
-    return {code: Marks()} if code and len(short_code(code)) == 2 else {}
+    return {code: LanguageTokens()} if code and len(short_code(code)) == 2 else {}
 
 
 def marian_tokenizer(folder: Path, settings: Settings) -> Tokenizer:
@@ -47,7 +47,7 @@ def marian_tokenizer(folder: Path, settings: Settings) -> Tokenizer:
     if options.get("separate_vocabs"):
         target_ids = read_json(folder / "target_vocab.json")
     tags = [piece for piece in source_ids if piece.startswith(">>") and piece.endswith("<<")]
-    targets = {tag[2:-2]: Marks(before=(source_ids[tag],)) for tag in tags}
+    targets = {tag[2:-2]: LanguageTokens(before=(source_ids[tag],)) for tag in tags}
     return Tokenizer(
         SentencePieceVocabulary(folder / "source.spm", source_ids, tags),
         SentencePieceVocabulary(folder / "target.spm", target_ids, tags),
@@ -77,8 +77,8 @@ def m2m100_tokenizer(folder: Path, settings: Settings) -> Tokenizer:
         settings["decoder_start_token_id"],
         settings["eos_token_id"],
         sources={
-            code: Marks(after=(tag,)) if trailing else Marks(before=(tag,))
+            code: LanguageTokens(after=(tag,)) if trailing else LanguageTokens(before=(tag,))
             for code, tag in tags.items()
         },
-        targets={code: Marks(forced=(tag,)) for code, tag in tags.items()},
+        targets={code: LanguageTokens(forced=(tag,)) for code, tag in tags.items()},
     )

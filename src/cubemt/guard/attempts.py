@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from cubemt.guard.checks import Faults, check, loops, may_loop, stray_marks
-from cubemt.guard.context import Job
+from cubemt.guard.context import Context
 from cubemt.guard.masking import Masked, mask
 from cubemt.guard.restoring import restore
 from cubemt.guard.results import Alternative, Link, Translation
@@ -45,20 +45,25 @@ class Attempt:
     ids: list[int]  # of the masked text
     names: list[str]
     terms: list[str]
-    job: Job
+    context: Context
 
     @classmethod
     def prepare(
-        cls, segment: Segment, job: Job, failed: Faults | None = None, *, hide_terms: bool = False
+        cls,
+        segment: Segment,
+        context: Context,
+        failed: Faults | None = None,
+        *,
+        hide_terms: bool = False,
     ) -> "Attempt":
         """After a failure, names that were changed are hidden, and the glossary's terms are
         written into the source for the model to copy or, as a last resort, hidden too."""
-        text, tokenizer = segment.blanked(), job.tokenizer
+        text, tokenizer = segment.blanked(), context.tokenizer
         failed = failed or Faults()
         hidden: list[tuple[Span, str]] = []
         shown: list[Edit] = []
         names, terms, claimed = [], [], []
-        for span, term in segment.find_terms(job.glossary) if job.glossary else ():
+        for span, term in segment.find_terms(context.glossary) if context.glossary else ():
             claimed.append(span)
             can_change = term in failed.terms and not segment.items_in(*span)
             if (hide_terms and can_change) or not tokenizer.target.knows(term):
@@ -70,7 +75,7 @@ class Attempt:
             terms.append(term)
         for span in find_identifiers(text):
             name = text[slice(*span)]
-            if _overlaps(span, claimed) or is_grouped_amount(name, job.frame.languages[0]):
+            if _overlaps(span, claimed) or is_grouped_amount(name, context.frame.languages[0]):
                 continue
             claimed.append(span)
             if name in failed.names or (text.isupper() and name.isupper()):
@@ -78,15 +83,15 @@ class Attempt:
             else:
                 names.append(name)
         if failed.numbers or failed.invented:
-            clearer = clearer_numbers(text, job.frame.languages)
+            clearer = clearer_numbers(text, context.frame.languages)
             shown += [edit for edit in clearer if not _overlaps(edit[:2], claimed)]
         masked = mask(segment, tokenizer.source, hidden, shown)
         names = [name for name in names if name in masked.text]
-        return cls(masked, tokenizer.source.encode(masked.text), names, terms, job)
+        return cls(masked, tokenizer.source.encode(masked.text), names, terms, context)
 
     @property
     def fits(self) -> bool:
-        return len(self.ids) <= self.job.longest_source
+        return len(self.ids) <= self.context.longest_source
 
     @property
     def has_words(self) -> bool:
@@ -94,7 +99,7 @@ class Attempt:
 
     def constraints(self, faults: Faults) -> Constraints:
         """Require everything that is checked, and forbid what went wrong."""
-        masked, vocabulary = self.masked, self.job.tokenizer.target
+        masked, vocabulary = self.masked, self.context.tokenizer.target
         stand_ins = [atom.stand_in for atom in masked.atoms]
         wanted = [[text] for text in (*stand_ins, *self.terms, *self.names)]
         # With every number required, no other digit need be allowed, so none can be invented.
@@ -103,7 +108,7 @@ class Attempt:
             plain = masked.without_stand_ins(masked.text)
             for text in (*self.names, *self.terms):
                 plain = plain.replace(text, "_")
-            wanted += number_spellings(plain, self.job.frame.languages)
+            wanted += number_spellings(plain, self.context.frame.languages)
         spelt = [[ids for text in texts for ids in vocabulary.spellings(text)] for texts in wanted]
         usable = [index for index, phrase in enumerate(spelt) if phrase][:_MOST_PHRASES]
         ordered = {index for index, atom in enumerate(masked.atoms) if atom.ordered}
@@ -128,7 +133,7 @@ class Attempt:
         numbers = compare_numbers(
             masked.without_stand_ins(masked.text),
             masked.without_stand_ins(output),
-            self.job.frame.languages,
+            self.context.frame.languages,
         )
         output, links = _mended(output, links, numbers.mends)
         faults = check(masked, output, numbers, self.names, self.terms)
@@ -136,15 +141,15 @@ class Attempt:
             return Translation(masked.segment.text), faults
         restored = restore(masked, output, links)
         faults.emptied = restored.emptied
-        alignment = restored.links if self.job.align else []
+        alignment = restored.links if self.context.align else []
         return Translation(restored.text, alignment=alignment), faults
 
     def _read(self, hypothesis: Hypothesis) -> Checked:
-        job, vocabulary = self.job, self.job.tokenizer.target
+        context, vocabulary = self.context, self.context.tokenizer.target
         unknown = hypothesis.tokens.count(vocabulary.unknown)
-        german = unknown and short_code(job.frame.target or "") == "de"
+        german = unknown and short_code(context.frame.target or "") == "de"
         guesses = guess_umlauts(hypothesis.tokens, vocabulary) if german else {}
-        output, links = job.read(self.masked.text, hypothesis, guesses)
+        output, links = context.read(self.masked.text, hypothesis, guesses)
         judged, faults = self.judge(output, links)
         faults.looping = may_loop(hypothesis.tokens) and loops(self.masked, output)
         faults.unknown = unknown > len(guesses)
@@ -160,8 +165,8 @@ class Attempt:
 
     def search(self, failed: Faults | None = None) -> Task[Checked]:
         """Translate, under constraints if an earlier attempt `failed`."""
-        masked, job = self.masked, self.job
-        request, options = job.request(self.ids), job.search
+        masked, context = self.masked, self.context
+        request, options = context.request(self.ids), context.search
         if masked.wrappers or masked.emphasised or (failed and masked.atoms):
             request = request._replace(align=True)
         if failed:
@@ -173,7 +178,7 @@ class Attempt:
             faults = Faults(empty=True)
             return Translation(masked.segment.text, warnings=faults.warnings()), faults
         first = self._read(hypotheses[0])
-        if not first[1].weight and job.nbest == 1:
+        if not first[1].weight and context.nbest == 1:
             return first
         # A runner-up may be free of the fault.
         results = [first, *map(self._read, hypotheses[1:])]
@@ -183,5 +188,5 @@ class Attempt:
             for other, own in reversed(others)
             if own.weight <= faults.weight and other.text != best.text
         }
-        ranked = sorted(scores.items(), key=lambda other: -other[1])[: job.nbest - 1]
+        ranked = sorted(scores.items(), key=lambda other: -other[1])[: context.nbest - 1]
         return replace(best, alternatives=[Alternative(*other) for other in ranked]), faults

@@ -15,7 +15,7 @@ _OUTPUT_PER_INPUT, _OUTPUT_SLACK = 3, 16  # tokens
 
 
 @dataclass(frozen=True)
-class Job:
+class Context:
     """Everything that one call has settled, for all its segments."""
 
     tokenizer: Tokenizer
@@ -65,18 +65,18 @@ class Job:
         return output, [link for link in links if link[0] < link[1] and link[2] < link[3]]
 
 
-def translate_raw(text: str, job: Job) -> Task[Translation]:
+def translate_raw(text: str, context: Context) -> Task[Translation]:
     """Hand text to the model as it is, and report what that loses."""
-    vocabulary = job.tokenizer.source
+    vocabulary = context.tokenizer.source
     ids = vocabulary.encode(text)
     if not ids:
         return Translation(text)
-    hypotheses = yield job.search, job.request(ids)
+    hypotheses = yield context.search, context.request(ids)
     if not hypotheses:
         warning = "the model's scores are not finite, so the source was kept"
         return Translation(text, warnings=[warning])
     best, *others = hypotheses
-    output, links = job.read(text, best)
+    output, links = context.read(text, best)
     warnings = []
     if vocabulary.unknown in ids:
         lost = (
@@ -87,12 +87,12 @@ def translate_raw(text: str, job: Job) -> Task[Translation]:
         warnings.append(
             f"the model reads these as <unk>: {' '.join(map(repr, dict.fromkeys(lost)))}"
         )
-    if job.tokenizer.target.unknown in best.tokens:
+    if context.tokenizer.target.unknown in best.tokens:
         warnings.append("the model wrote <unk>, which was left out")
     if not best.complete:
         warnings.append(f"the translation was cut off at its limit of {best.length} tokens")
     if not output:
         warnings.append("the translation is empty")
-    decode = job.tokenizer.target.decode
+    decode = context.tokenizer.target.decode
     alternatives = [Alternative(decode(other.tokens), other.score) for other in others]
     return Translation(output, best.score, alternatives, links, warnings, best.length)

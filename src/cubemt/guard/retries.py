@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cubemt.guard.attempts import Attempt
 from cubemt.guard.checks import EMPTIED, Faults
-from cubemt.guard.context import Job
+from cubemt.guard.context import Context
 from cubemt.guard.joining import join_sentences
 from cubemt.guard.results import Link, Translation
 from cubemt.guard.segment import Segment
@@ -38,23 +38,23 @@ def _without_the_model(attempt: Attempt) -> Judged:
     segment = attempt.masked.segment
     text = attempt.judge(attempt.masked.text, [])[0].text
     words = segment.blanked().replace("\0", " ")
-    unread = segment.has_words() and not attempt.job.tokenizer.source.knows(words)
+    unread = segment.has_words() and not attempt.context.tokenizer.source.knows(words)
     if unread and not attempt.masked.reworded:
         warning = "the model lacks this text's letters, so it was kept"
         return Judged(Translation(text, warnings=[warning]), 0)
     return Judged(Translation(text), 0)
 
 
-def _in_parts(segment: Segment, spans: list[Span], job: Job, depth: int) -> Task[Judged]:
+def _in_parts(segment: Segment, spans: list[Span], context: Context, depth: int) -> Task[Judged]:
     parts, weight = [], 0
     for span in spans:
-        judged = yield from _judged(segment.part(*span), job, depth)
+        judged = yield from _judged(segment.part(*span), context, depth)
         parts.append((span, judged.translation))
         weight += judged.weight
-    return Judged(join_sentences(segment, parts, job), weight)
+    return Judged(join_sentences(segment, parts, context), weight)
 
 
-def _with_pairs_apart(segment: Segment, job: Job, depth: int) -> Task[Judged]:
+def _with_pairs_apart(segment: Segment, context: Context, depth: int) -> Task[Judged]:
     """Translate each link's words alone, and let the link stand in its sentence as a name. If
     there is no link, do so with the other pairs."""
     pairs = [*segment.outer_pairs()]
@@ -68,7 +68,7 @@ def _with_pairs_apart(segment: Segment, job: Job, depth: int) -> Task[Judged]:
     codes: list[Code] = []
     for opening, closing in links or pairs:
         start, end = trimmed(segment.text, opening.end, closing.start)
-        inner.append((yield from _judged(segment.part(start, end), job, depth)))
+        inner.append((yield from _judged(segment.part(start, end), context, depth)))
         words = inner[-1].translation.text
         whole = segment.text[opening.start : start] + words + segment.text[end : closing.end]
         edits.append((opening.start, closing.end, whole))
@@ -84,7 +84,9 @@ def _with_pairs_apart(segment: Segment, job: Job, depth: int) -> Task[Judged]:
     codes = settled([item.code for item in moved], unpaired="break")
     items = [item._replace(code=code) for item, code in zip(moved, codes, strict=True)]
     shell = Segment(edited.text, items)
-    outer, weight = yield from _in_parts(shell, [*shell.sentences(job.language)], job, depth)
+    outer, weight = yield from _in_parts(
+        shell, [*shell.sentences(context.language)], context, depth
+    )
     translation = replace(
         outer,
         alignment=[Link(*edited.backwards(*link[:2]), *link[2:]) for link in outer.alignment],
@@ -93,9 +95,9 @@ def _with_pairs_apart(segment: Segment, job: Job, depth: int) -> Task[Judged]:
     return Judged(translation, weight + sum(judged.weight for judged in inner))
 
 
-def _constrained(segment: Segment, job: Job, best: Judged, faults: Faults) -> Task[Judged]:
+def _constrained(segment: Segment, context: Context, best: Judged, faults: Faults) -> Task[Judged]:
     for hide_terms in (False, True):
-        retry = Attempt.prepare(segment, job, faults, hide_terms=hide_terms)
+        retry = Attempt.prepare(segment, context, faults, hide_terms=hide_terms)
         if not retry.has_words:
             return _without_the_model(retry)
         if not retry.fits:
@@ -108,16 +110,16 @@ def _constrained(segment: Segment, job: Job, best: Judged, faults: Faults) -> Ta
     return best
 
 
-def _judged(segment: Segment, job: Job, depth: int) -> Task[Judged]:
-    vocabulary = job.tokenizer.source
+def _judged(segment: Segment, context: Context, depth: int) -> Task[Judged]:
+    vocabulary = context.tokenizer.source
     if any(segment.neighbouring_links()):  # the model would make one phrase of them
-        return (yield from _with_pairs_apart(segment, job, _DEEPEST_SPLIT))
-    attempt = Attempt.prepare(segment, job)
+        return (yield from _with_pairs_apart(segment, context, _DEEPEST_SPLIT))
+    attempt = Attempt.prepare(segment, context)
     if not attempt.has_words:
         return _without_the_model(attempt)
     if not attempt.fits:  # stand-ins can be longer than what they hide
         if len(halves := segment.halves(vocabulary)) > 1:
-            return (yield from _in_parts(segment, halves, job, depth))
+            return (yield from _in_parts(segment, halves, context, depth))
         warning = "some text was too long for the model, and was kept"
         return Judged(Translation(segment.text, warnings=[warning]), Faults(empty=True).weight)
 
@@ -128,15 +130,15 @@ def _judged(segment: Segment, job: Job, depth: int) -> Task[Judged]:
     long_enough = len(attempt.ids) >= _FEWEST_TOKENS_TO_SPLIT
     dropped = faults.too_short and long_enough  # constraints cannot say what
     if not dropped and replace(faults, emptied=0).weight:
-        best = yield from _constrained(segment, job, best, faults)
+        best = yield from _constrained(segment, context, best, faults)
     if EMPTIED in best.translation.warnings:
-        best = yield from _with_pairs_apart(segment, job, _DEEPEST_SPLIT)
-    if best.weight and long_enough and depth < _DEEPEST_SPLIT and not job.output_limit:
+        best = yield from _with_pairs_apart(segment, context, _DEEPEST_SPLIT)
+    if best.weight and long_enough and depth < _DEEPEST_SPLIT and not context.output_limit:
         halves = segment.halves(vocabulary)
         if len(halves) > 1:
-            best = _better(best, (yield from _in_parts(segment, halves, job, depth + 1)))
+            best = _better(best, (yield from _in_parts(segment, halves, context, depth + 1)))
     return best
 
 
-def translate_carefully(segment: Segment, job: Job) -> Task[Translation]:
-    return (yield from _judged(segment, job, 0)).translation
+def translate_carefully(segment: Segment, context: Context) -> Task[Translation]:
+    return (yield from _judged(segment, context, 0)).translation

@@ -1,15 +1,15 @@
-"""Attention leaves. Each owns the layout of its memory: callers only index its rows."""
+"""Attention leaves. Each owns the layout of its KV cache: callers only index its rows."""
 
 import torch
 from torch import Tensor, nn
 
 from cubemt.models.layers import empty_parameter
-from cubemt.models.layout import Indices, PaddedReach, Reach, on_device, select_rows
+from cubemt.models.layout import AttentionLayout, Indices, PaddedLayout, on_device, select_rows
 
 
-def _unpad(padded: Tensor, layout: PaddedReach) -> Tensor:
+def _unpad(rows: Tensor, padded: PaddedLayout) -> Tensor:
     """[groups, most queries, n] -> [queries, n]"""
-    return select_rows(padded.flatten(0, 1), layout.cells)
+    return select_rows(rows.flatten(0, 1), padded.cells)
 
 
 class Attention(nn.Module):
@@ -19,53 +19,53 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.head_size, self.scale = heads, head_size, scale
 
-    def new_memory(self, rows: int, like: Tensor) -> Tensor:
+    def new_kv_cache(self, rows: int, like: Tensor) -> Tensor:
         return like.new_empty(rows, 2 * self.heads * self.head_size)
 
-    def remember(self, keys_values: Tensor) -> Tensor:
-        """Turn [tokens, keys | values] into a memory."""
+    def to_kv_cache(self, keys_values: Tensor) -> Tensor:
+        """Turn [tokens, keys | values] into a KV cache."""
         return keys_values
 
     def attend_self(
         self,
         projected: Tensor,  # [rows, queries | keys | values]
-        reach: Reach,
+        layout: AttentionLayout,
         bias: Tensor | None,
-        memory: Tensor | None = None,
+        kv_cache: Tensor | None = None,
         nodes: Indices | None = None,
     ) -> Tensor:
-        """Attend among the rows or, given a memory, write them at `nodes` and attend to it."""
+        """Attend among the rows or, given a KV cache, write them at `nodes` and attend to it."""
         width = self.heads * self.head_size
         queries, keys_values = projected.split([width, 2 * width], 1)
-        if memory is None or nodes is None:
-            return self.forward(queries, keys_values, reach, bias)
-        memory.index_copy_(0, on_device(nodes, memory.device), keys_values)
-        return self.forward(queries, memory, reach, bias)
+        if kv_cache is None or nodes is None:
+            return self.forward(queries, keys_values, layout, bias)
+        kv_cache.index_copy_(0, on_device(nodes, kv_cache.device), keys_values)
+        return self.forward(queries, kv_cache, layout, bias)
 
     def forward(
         self,
         queries: Tensor,  # [queries, heads × head_size]
-        memory: Tensor,
-        reach: Reach,
+        kv_cache: Tensor,
+        layout: AttentionLayout,
         bias: Tensor | None = None,  # [2R + 1, heads]: by key offset, from -R to R
     ) -> Tensor:
-        layout = reach.padded(queries.device)
+        padded = layout.padded(queries.device)
         shape = (self.heads, self.head_size)
-        q = select_rows(queries, layout.queries).unflatten(2, shape).transpose(1, 2)
-        k, v = select_rows(memory, layout.keys).unflatten(2, (2, *shape)).permute(2, 0, 3, 1, 4)
+        q = select_rows(queries, padded.queries).unflatten(2, shape).transpose(1, 2)
+        k, v = select_rows(kv_cache, padded.keys).unflatten(2, (2, *shape)).permute(2, 0, 3, 1, 4)
         scores = (q @ k.transpose(2, 3)) * self.scale  # [groups, heads, queries, keys]
         if bias is not None:
             radius = len(bias) // 2
-            columns = layout.offsets.clamp(-radius, radius) + radius
+            columns = padded.offsets.clamp(-radius, radius) + radius
             scores = scores + select_rows(bias, columns).permute(0, 3, 1, 2)
-        weights = scores.masked_fill(layout.hidden[:, None], -torch.inf).softmax(3)
-        if reach.attention is not None:
-            reach.attention += _unpad(weights.sum(1), layout)
-        return _unpad((weights @ v).transpose(1, 2).flatten(2), layout)
+        weights = scores.masked_fill(padded.hidden[:, None], -torch.inf).softmax(3)
+        if layout.attention is not None:
+            layout.attention += _unpad(weights.sum(1), padded)
+        return _unpad((weights @ v).transpose(1, 2).flatten(2), padded)
 
 
 class AdditiveAttention(nn.Module):
-    """softmax(v · tanh(query + key)) over a memory of [tokens, keys | values]."""
+    """softmax(v · tanh(query + key)) over a KV cache of [tokens, keys | values]."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -74,20 +74,22 @@ class AdditiveAttention(nn.Module):
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=len(self.weight) ** -0.5)
 
-    def remember(self, keys: Tensor, values: Tensor) -> Tensor:
+    def to_kv_cache(self, keys: Tensor, values: Tensor) -> Tensor:
         return torch.cat([keys, values.to(keys.dtype)], 1)
 
-    def open(self, memory: Tensor, reach: Reach) -> tuple[Tensor, ...]:
-        """Prepare a memory for any number of queries with this reach."""
-        gathered = select_rows(memory, reach.padded(memory.device).keys)
+    def open(self, kv_cache: Tensor, layout: AttentionLayout) -> tuple[Tensor, ...]:
+        """Prepare a KV cache for any number of queries with this layout."""
+        gathered = select_rows(kv_cache, layout.padded(kv_cache.device).keys)
         return tuple(half.contiguous() for half in gathered.chunk(2, 2))
 
-    def forward(self, queries: Tensor, opened: tuple[Tensor, ...], reach: Reach) -> Tensor:
-        layout = reach.padded(queries.device)
+    def forward(
+        self, queries: Tensor, opened: tuple[Tensor, ...], layout: AttentionLayout
+    ) -> Tensor:
+        padded = layout.padded(queries.device)
         keys, values = opened  # [groups, keys, width]
-        pairs = select_rows(queries, layout.queries)[:, :, None] + keys[:, None]
+        pairs = select_rows(queries, padded.queries)[:, :, None] + keys[:, None]
         scores = pairs.tanh() @ self.weight  # [groups, queries, keys]
-        weights = scores.masked_fill(layout.hidden, -torch.inf).softmax(2)
-        if reach.attention is not None:
-            reach.attention += _unpad(weights, layout)
-        return _unpad(weights @ values, layout)
+        weights = scores.masked_fill(padded.hidden, -torch.inf).softmax(2)
+        if layout.attention is not None:
+            layout.attention += _unpad(weights, padded)
+        return _unpad(weights @ values, padded)

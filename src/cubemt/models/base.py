@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cubemt.models.config import ModelConfig
 from cubemt.models.layers import Embedding
 from cubemt.models.layout import Packing, Step
-from cubemt.models.output import Output
+from cubemt.models.lm_head import LMHead
 from cubemt.models.relation import RelationStack
 
 
@@ -32,13 +32,13 @@ class Seq2Seq(nn.Module, ABC):
     def __init__(self, config: ModelConfig, embedding_scale: float, output_scale: float) -> None:
         super().__init__()
         self.config = config
-        self.source_embedding = Embedding(config.source_vocabulary, config.width, embedding_scale)
+        self.source_embedding = Embedding(config.source_vocab_size, config.width, embedding_scale)
         self.target_embedding = Embedding(
-            config.target_vocabulary, config.width, embedding_scale, config.zero_word
+            config.target_vocab_size, config.width, embedding_scale, config.zero_id
         )
         if config.shared_embeddings:
             self.target_embedding.weight = self.source_embedding.weight
-        self.output = Output(config, self.target_embedding.weight, output_scale)
+        self.lm_head = LMHead(config, self.target_embedding.weight, output_scale)
         self.relations = RelationStack(config.width, config.relation)
 
     @property
@@ -47,14 +47,14 @@ class Seq2Seq(nn.Module, ABC):
 
     @abstractmethod
     def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
-        """Return the memories that the decoder reads, each with a row per source token."""
+        """Return the cross_cache that the decoder reads, each with a row per source token."""
 
     @abstractmethod
     def decode(
         self,
         tokens: Tensor,
         target: Packing,
-        memories: list[Tensor],
+        cross_cache: list[Tensor],
         source: Packing,
         feedback: Feedback | None = None,
     ) -> Tensor:
@@ -65,7 +65,7 @@ class Seq2Seq(nn.Module, ABC):
         """Allocate decoder states, each with a row per node, to go with the memory `like`."""
 
     @abstractmethod
-    def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+    def step(self, step: Step, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
         """Read one word a row, write the rows' states, and return [rows, width]. So that a GPU
         can replay it, this sends the step's arrays to the device as they are."""
 

@@ -17,15 +17,15 @@ class RelationConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class SharedConfig:
-    source_vocabulary: int
-    target_vocabulary: int
+    source_vocab_size: int
+    target_vocab_size: int
     width: int
     shared_embeddings: bool = True  # one table for source and target
     tied_output: bool = True  # the output layer is the target table
     output_bias: bool = False
     output_shift: bool = False  # one number added to every logit, which changes no probability
-    banned_words: tuple[int, ...] = ()  # removed before the softmax
-    zero_word: int | None = None  # a start token whose embedding is zero, and stays so
+    banned_ids: tuple[int, ...] = ()  # removed before the softmax
+    zero_id: int | None = None  # a start token whose embedding is zero, and stays so
     max_length: int = 512  # tokens on either side
     dropout: float = 0.0
     relation: RelationConfig = RelationConfig()

@@ -123,24 +123,24 @@ class _Slots(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         table, rows = context.table, gradient.flatten(0, -2) * context.table.scale
         summed = torch.zeros_like(table.weight).index_add_(0, context.tokens.flatten(), rows)
-        if table.zero_word is not None:
-            summed[table.zero_word] = 0
+        if table.zero_id is not None:
+            summed[table.zero_id] = 0
         return summed, None, None
 
 
 class Embedding(nn.Module):
-    def __init__(self, words: int, width: int, scale: float, zero_word: int | None = None) -> None:
+    def __init__(self, words: int, width: int, scale: float, zero_id: int | None = None) -> None:
         super().__init__()
         self.weight = empty_parameter(words, width)
-        self.scale, self.zero_word = scale, zero_word
+        self.scale, self.zero_id = scale, zero_id
 
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=0.5 * self.weight.shape[1] ** -0.5)
-        if self.zero_word is not None:
-            nn.init.zeros_(self.weight[self.zero_word])
+        if self.zero_id is not None:
+            nn.init.zeros_(self.weight[self.zero_id])
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return functional.embedding(tokens, self.weight, self.zero_word) * self.scale
+        return functional.embedding(tokens, self.weight, self.zero_id) * self.scale
 
     def slots(self, tokens: Tensor) -> Tensor:
         """Zeros that carry the gradient of embedding `tokens`, which may still be changed.

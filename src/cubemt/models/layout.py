@@ -88,8 +88,8 @@ def select_rows(rows: Tensor, indices: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class PaddedReach:
-    """A Reach as rectangular tensors on one device."""
+class PaddedLayout:
+    """An AttentionLayout as rectangular tensors on one device."""
 
     queries: Tensor  # [groups, most queries]
     keys: Tensor  # [groups, most keys]
@@ -99,7 +99,7 @@ class PaddedReach:
 
 
 @dataclass
-class Reach:
+class AttentionLayout:
     """Which keys each query attends to. A group of consecutive queries shares its keys."""
 
     keys: Indices  # [groups, most keys]: rows of the memory, in order, padded with any
@@ -111,11 +111,11 @@ class Reach:
     derived: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # for all layers
 
     @classmethod
-    def between(cls, queries: Packing, keys: Packing, *, causal: bool = False) -> "Reach":
+    def between(cls, queries: Packing, keys: Packing, *, causal: bool = False) -> "AttentionLayout":
         """Let each sequence of queries attend to the matching sequence of keys."""
         return cls(keys.table, keys.lengths, queries.starts, queries.positions, causal)
 
-    def padded(self, device: torch.device) -> PaddedReach:
+    def padded(self, device: torch.device) -> PaddedLayout:
         if "padded" not in self.derived:
             queries = Packing(np.diff(self.query_starts))
             key_positions = np.arange(self.keys.shape[1])
@@ -123,7 +123,7 @@ class Reach:
             hidden = key_positions >= self.key_counts[:, None, None]
             hidden = hidden | (self.causal & (offsets > 0))
             arrays = (queries.table, self.keys, queries.cells, offsets, hidden)
-            self.derived["padded"] = PaddedReach(*(on_device(array, device) for array in arrays))
+            self.derived["padded"] = PaddedLayout(*(on_device(array, device) for array in arrays))
         return self.derived["padded"]
 
 
@@ -132,9 +132,13 @@ class Step:
     """One decoder row for each of some hypotheses. A node is a row of the decoder's states."""
 
     words: Indices  # [rows]: the word that each row reads
-    source: Reach  # into the source memories; it also holds each row's position
-    first_source: Reach  # the same, for the first of several layers to report its weights apart
-    history: Reach | None  # unless the model is recurrent: each row's ancestors, then itself
+    source: AttentionLayout  # into the source cross_cache; it also holds each row's position
+    first_source: (
+        AttentionLayout  # the same, for the first of several layers to report its weights apart
+    )
+    history: (
+        AttentionLayout | None
+    )  # unless the model is recurrent: each row's ancestors, then itself
     origins: Indices  # [rows]: the first memory row of each row's source
     parents: Indices  # [rows]: the node that each row continues, or -1
     nodes: Indices  # [rows]: the node that each row writes

@@ -8,7 +8,7 @@ from cubemt.models.attention import AdditiveAttention
 from cubemt.models.base import Feedback, Seq2Seq
 from cubemt.models.config import RNNSearchConfig
 from cubemt.models.layers import Linear, dropout
-from cubemt.models.layout import Packing, Reach, Step, on_device, select_rows
+from cubemt.models.layout import AttentionLayout, Packing, Step, on_device, select_rows
 from cubemt.models.recurrent import BidirectionalGRU, GRUCell
 from cubemt.models.relation import sequence_means
 
@@ -43,16 +43,16 @@ class RNNSearch(Seq2Seq):
         encoded = self.relations(encoded + embedded if self.residual else encoded, source)
         first = self.tanh(self.first_state(sequence_means(encoded, source)))
         return [
-            self.attention.remember(self.keys(encoded), encoded),
+            self.attention.to_kv_cache(self.keys(encoded), encoded),
             select_rows(first, on_device(source.owners, first.device)),
         ]
 
     def _advance(
-        self, word: Tensor, state: Tensor, opened: tuple[Tensor, ...], reach: Reach
+        self, word: Tensor, state: Tensor, opened: tuple[Tensor, ...], layout: AttentionLayout
     ) -> tuple[Tensor, Tensor]:
         """Read a projected word, attend, and return the next state and the context."""
         state = self.read_word(word, state)
-        context = self.attention(self.query(state), opened, reach)
+        context = self.attention(self.query(state), opened, layout)
         return self.read_context(self.read_context.inputs(context), state), context
 
     def _read_out(self, state: Tensor, embedded: Tensor, context: Tensor) -> Tensor:
@@ -63,15 +63,15 @@ class RNNSearch(Seq2Seq):
         self,
         tokens: Tensor,
         target: Packing,
-        memories: list[Tensor],
+        cross_cache: list[Tensor],
         source: Packing,
         feedback: Feedback | None = None,
     ) -> Tensor:
         # Every sentence runs for the longest's steps, and the surplus is dropped at the end.
         device, sentences = tokens.device, len(target.lengths)
-        reach = Reach.between(Packing([1] * sentences), source)
-        opened = self.attention.open(memories[0], reach)
-        state = select_rows(memories[1], on_device(source.starts[:-1], device))
+        layout = AttentionLayout.between(Packing([1] * sentences), source)
+        opened = self.attention.open(cross_cache[0], layout)
+        state = select_rows(cross_cache[1], on_device(source.starts[:-1], device))
         words = tokens[on_device(target.table.T, device)]  # [steps, sentences]
         cells = on_device(target.positions * sentences + target.owners, device)
         states: list[Tensor] = []
@@ -79,7 +79,7 @@ class RNNSearch(Seq2Seq):
         if feedback is None:
             embedded = self._drop(self.target_embedding(words.flatten()))
             for word in self.read_word.inputs(embedded).split(sentences):
-                state, context = self._advance(word, state, opened, reach)
+                state, context = self._advance(word, state, opened, layout)
                 states.append(state)
                 contexts.append(context)
         else:  # each input may depend on the step before, which is already mixed
@@ -96,7 +96,7 @@ class RNNSearch(Seq2Seq):
                     chosen = self.target_embedding(words[position])
                 inputs.append(self._drop(chosen + slot))
                 state, context = self._advance(
-                    self.read_word.inputs(inputs[-1]), state, opened, reach
+                    self.read_word.inputs(inputs[-1]), state, opened, layout
                 )
                 states.append(state)
                 contexts.append(context)
@@ -107,18 +107,18 @@ class RNNSearch(Seq2Seq):
     def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
         return [like.new_empty(nodes, self.config.width)]
 
-    def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+    def step(self, step: Step, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
         words, origins, parents, nodes = (
             on_device(array, states[0].device)
             for array in (step.words, step.origins, step.parents, step.nodes)
         )
         state = torch.where(
             parents[:, None] < 0,
-            memories[1].index_select(0, origins),
+            cross_cache[1].index_select(0, origins),
             states[0].index_select(0, parents.clamp(min=0)),
         )
         embedded = self.target_embedding(words)
-        opened = self.attention.open(memories[0], step.source)
+        opened = self.attention.open(cross_cache[0], step.source)
         state, context = self._advance(self.read_word.inputs(embedded), state, opened, step.source)
         states[0].index_copy_(0, nodes, state)
         return self._read_out(state, embedded, context)

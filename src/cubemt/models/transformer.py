@@ -11,7 +11,7 @@ from cubemt.models.attention import Attention
 from cubemt.models.base import Feedback, Seq2Seq
 from cubemt.models.config import Activation, TransformerConfig
 from cubemt.models.layers import Linear, Norm, dropout
-from cubemt.models.layout import Indices, Packing, Reach, Step, on_device
+from cubemt.models.layout import AttentionLayout, Indices, Packing, Step, on_device
 from cubemt.models.positions import RelativeBias, sinusoids
 
 
@@ -27,16 +27,16 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         norm = _norm(config)
-        self.enter = Linear(
+        self.in_proj = Linear(
             config.width, wide, bias=config.bias, norm=norm if config.pre_norm else None
         )
-        self.leave = Linear(
+        self.out_proj = Linear(
             narrow, config.width, bias=config.bias, activation=activation, dropout=config.dropout
         )
         self.norm = None if config.pre_norm else norm
 
     def close(self, branch: Tensor, x: Tensor) -> Tensor:
-        x = self.leave(branch, x)
+        x = self.out_proj(branch, x)
         return x if self.norm is None else self.norm(x)
 
 
@@ -46,7 +46,7 @@ class FeedForward(Block):
         super().__init__(config, 2 * size if gated else size, size, config.activation)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.close(self.enter(x), x)
+        return self.close(self.in_proj(x), x)
 
 
 class AttentionBlock(Block):
@@ -64,24 +64,26 @@ class SelfAttention(AttentionBlock):
     def forward(
         self,
         x: Tensor,
-        reach: Reach,
+        layout: AttentionLayout,
         bias: Tensor | None,
         states: Tensor | None = None,
         nodes: Indices | None = None,
     ) -> Tensor:
-        return self.close(self.attention.attend_self(self.enter(x), reach, bias, states, nodes), x)
+        return self.close(
+            self.attention.attend_self(self.in_proj(x), layout, bias, states, nodes), x
+        )
 
 
 class CrossAttention(AttentionBlock):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__(config, projections=1)
-        self.keys_values = Linear(config.width, 2 * self.inner, bias=config.bias)
+        self.kv_proj = Linear(config.width, 2 * self.inner, bias=config.bias)
 
-    def remember(self, encoded: Tensor) -> Tensor:
-        return self.attention.remember(self.keys_values(encoded))
+    def to_kv_cache(self, encoded: Tensor) -> Tensor:
+        return self.attention.to_kv_cache(self.kv_proj(encoded))
 
-    def forward(self, x: Tensor, memory: Tensor, reach: Reach) -> Tensor:
-        return self.close(self.attention(self.enter(x), memory, reach), x)
+    def forward(self, x: Tensor, kv_cache: Tensor, layout: AttentionLayout) -> Tensor:
+        return self.close(self.attention(self.in_proj(x), kv_cache, layout), x)
 
 
 class Stack(nn.Module):
@@ -107,9 +109,9 @@ class Stack(nn.Module):
     def forward(
         self,
         x: Tensor,  # [rows, width]: embeddings
-        own: Reach,
-        memories: Sequence[Tensor] = (),
-        sources: Sequence[Reach] = (),  # for the first layer, and for the others
+        own: AttentionLayout,
+        cross_cache: Sequence[Tensor] = (),
+        sources: Sequence[AttentionLayout] = (),  # for the first layer, and for the others
         states: Sequence[Tensor] = (),
         nodes: Indices | None = None,
     ) -> Tensor:
@@ -123,9 +125,9 @@ class Stack(nn.Module):
         # Calling `forward` skips PyTorch's hooks, whose cost shows on a lone sentence.
         for depth, (self_attention, feed_forward) in enumerate(layers):
             x = self_attention.forward(x, own, bias, states[depth] if states else None, nodes)
-            if memories:
+            if cross_cache:
                 x = next(cross_attention).forward(
-                    x, memories[depth], sources[depth > 0 or len(memories) == 1]
+                    x, cross_cache[depth], sources[depth > 0 or len(cross_cache) == 1]
                 )
             x = feed_forward.forward(x)
         return x if self.norm is None else self.norm(x)
@@ -142,32 +144,44 @@ class Transformer(Seq2Seq):
         self.decoder = Stack(config, decoder=True)
 
     def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
-        encoded = self.encoder(self.source_embedding(tokens), Reach.between(source, source))
+        encoded = self.encoder(
+            self.source_embedding(tokens), AttentionLayout.between(source, source)
+        )
         encoded = self.relations(encoded, source)
-        return [block.remember(encoded) for block in self.decoder.cross_attention]
+        return [block.to_kv_cache(encoded) for block in self.decoder.cross_attention]
 
     def decode(
         self,
         tokens: Tensor,
         target: Packing,
-        memories: list[Tensor],
+        cross_cache: list[Tensor],
         source: Packing,
         feedback: Feedback | None = None,
     ) -> Tensor:
-        own, cross = Reach.between(target, target, causal=True), Reach.between(target, source)
+        own, cross = (
+            AttentionLayout.between(target, target, causal=True),
+            AttentionLayout.between(target, source),
+        )
         if feedback is not None:  # a first pass over the given inputs chooses those of a second
             with torch.no_grad():
-                hidden = self.decoder(self.target_embedding(tokens), own, memories, (cross, cross))
+                hidden = self.decoder(
+                    self.target_embedding(tokens), own, cross_cache, (cross, cross)
+                )
                 at = on_device(np.flatnonzero(feedback.replaced), tokens.device)
                 tokens = tokens.index_copy(0, at, feedback.choose(hidden[at - 1]))
-        return self.decoder(self.target_embedding(tokens), own, memories, (cross, cross))
+        return self.decoder(self.target_embedding(tokens), own, cross_cache, (cross, cross))
 
     def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
-        return [block.attention.new_memory(nodes, like) for block in self.decoder.self_attention]
+        return [block.attention.new_kv_cache(nodes, like) for block in self.decoder.self_attention]
 
-    def step(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+    def step(self, step: Step, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
         assert step.history is not None
-        embedded = self.target_embedding(on_device(step.words, memories[0].device))
+        embedded = self.target_embedding(on_device(step.words, cross_cache[0].device))
         return self.decoder.forward(
-            embedded, step.history, memories, (step.first_source, step.source), states, step.nodes
+            embedded,
+            step.history,
+            cross_cache,
+            (step.first_source, step.source),
+            states,
+            step.nodes,
         )

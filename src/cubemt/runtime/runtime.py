@@ -20,9 +20,9 @@ from cubemt.errors import InputError, first_line
 from cubemt.models import Seq2Seq
 from cubemt.runtime.forking import delays_fork
 from cubemt.runtime.threads import torch_threads
+from cubemt.search.cache import BatchCache
 from cubemt.search.loop import Search
 from cubemt.search.options import SearchOptions
-from cubemt.search.pool import Pool
 from cubemt.text.tokenizer import Tokenizer
 
 Item = TypeVar("Item")
@@ -91,7 +91,7 @@ class Runtime:
     threads: int
     engine: Engine | None = None  # for int8
     replays: bool = False  # whether decoder steps become CUDA graphs
-    _spare_pools: list[Pool] = field(default_factory=list)
+    _spare_pools: list[BatchCache] = field(default_factory=list)
 
     @classmethod
     def load(
@@ -141,8 +141,8 @@ class Runtime:
         try:
             pool = self._spare_pools.pop()
         except IndexError:
-            pool = Pool(self.model, Replayer(self.model) if self.replays else None)
-        return Search(self.model, self.tokenizer.start, self.tokenizer.end, options, pool)
+            pool = BatchCache(self.model, Replayer(self.model) if self.replays else None)
+        return Search(self.model, self.tokenizer.bos_id, self.tokenizer.eos_id, options, pool)
 
     def recycle(self, search: Search[Any]) -> None:
         """Keep the memory and graphs of a search that is done, unless it grew unusually large."""

@@ -69,7 +69,7 @@ class _Order(Future[Any]):
 
 
 @dataclass(eq=False, slots=True)
-class _Job:
+class _Request:
     task: Task[Any]
     caller: Hashable
     order: _Order
@@ -91,7 +91,7 @@ class _Job:
         return False
 
 
-def _jobs(search: Search[_Job], arrivals: list[_Job]) -> Iterator[_Job]:
+def _jobs(search: Search[_Request], arrivals: list[_Request]) -> Iterator[_Request]:
     yield from arrivals
     yield from (job for job, _ in search.sentences.values())
 
@@ -109,7 +109,7 @@ class Scheduler:
     def _reset(self) -> None:
         self._changed = threading.Condition()
         self._unfinished: set[_Order] = set()
-        self._waiting: dict[Hashable, deque[_Job]] = {}  # by caller, whose turn is next first
+        self._waiting: dict[Hashable, deque[_Request]] = {}  # by caller, whose turn is next first
         self._workers: set[threading.Thread] = set()
         self._busy: set[threading.Thread] = set()
         self._helping: set[threading.Thread] = set()
@@ -124,7 +124,7 @@ class Scheduler:
         order = _Order(len(tasks), combine)
         if not tasks:
             order.close()
-        jobs = (_Job(task, caller, order, index) for index, task in enumerate(tasks))
+        jobs = (_Request(task, caller, order, index) for index, task in enumerate(tasks))
         waiting = [job for job in jobs if job.resume(None)]
         # A long sentence that started last would finish alone, in a nearly empty batch.
         waiting.sort(key=lambda job: -len(job.request.source))
@@ -137,7 +137,7 @@ class Scheduler:
             raise
         return order
 
-    def _enqueue(self, jobs: list[_Job], *, urgent: bool) -> None:
+    def _enqueue(self, jobs: list[_Request], *, urgent: bool) -> None:
         if not jobs:
             return
         with self._changed:
@@ -168,11 +168,13 @@ class Scheduler:
         if self.runtime.engine:
             self.runtime.engine.recall()
 
-    def _take(self, searches: dict[SearchOptions, Search[_Job]]) -> dict[Search[_Job], list[_Job]]:
+    def _take(
+        self, searches: dict[SearchOptions, Search[_Request]]
+    ) -> dict[Search[_Request], list[_Request]]:
         """Take a fair share of the waiting jobs, as far as the worker's batches have room."""
         share = max(-(-self._backlog() // self.runtime.workers), _GATHERED * bool(searches))
-        taken: dict[Search[_Job], list[_Job]] = {}
-        room: dict[Search[_Job], int] = {}
+        taken: dict[Search[_Request], list[_Request]] = {}
+        room: dict[Search[_Request], int] = {}
         while share and self._waiting:
             caller, queue = next(iter(self._waiting.items()))
             job = queue[0]
@@ -234,7 +236,7 @@ class Scheduler:
 
     def _translate(self) -> None:
         """Step this worker's batches, one for each kind of search, until they are empty."""
-        searches: dict[SearchOptions, Search[_Job]] = {}
+        searches: dict[SearchOptions, Search[_Request]] = {}
         waited = 0
         while True:
             with self._changed:
@@ -250,7 +252,7 @@ class Scheduler:
                 if not self._step(search, taken.get(search, [])):
                     del searches[options]
 
-    def _step(self, search: Search[_Job], arrivals: list[_Job]) -> bool:
+    def _step(self, search: Search[_Request], arrivals: list[_Request]) -> bool:
         """Take one step, and tell whether the batch has anything left to do."""
         if all(job.order.done() for job in _jobs(search, arrivals)):
             return False

@@ -43,13 +43,13 @@ def token_scores(
     source_ids, source = pack([source for source, _ in pairs])
     wanted, target = pack([target for _, target in pairs])
     inputs = target.shifted(wanted, start)
-    memories = model.encode(on_device(source_ids, model.device), source)
-    hidden = model.decode(on_device(inputs, model.device), target, memories, source)
+    cross_cache = model.encode(on_device(source_ids, model.device), source)
+    hidden = model.decode(on_device(inputs, model.device), target, cross_cache, source)
     size = _ROWS_AT_ONCE * (1 if hidden.is_cpu else _GPU_FACTOR)
     chunks = [slice(at, at + size) for at in range(0, len(wanted), size)]
     scores = (
         torch.cat(
-            [model.output.score(hidden[rows], wanted[rows, None], normalise) for rows in chunks]
+            [model.lm_head.score(hidden[rows], wanted[rows, None], normalise) for rows in chunks]
         )
         for normalise in (True, False)[: 1 + logits]
     )
@@ -67,7 +67,7 @@ def _batches(
         check_text(source)
         check_text(target)
         source_ids = frame.around(tokenizer.source.encode(source))
-        target_ids = [*frame.forced, *tokenizer.target.encode(target), tokenizer.end]
+        target_ids = [*frame.forced, *tokenizer.target.encode(target), tokenizer.eos_id]
         longer = max(len(source_ids), len(target_ids))
         if longer > limit:
             batch.append(_not_scored(f"it has {longer} tokens, and the model's limit is {limit}"))
@@ -84,7 +84,7 @@ def _batches(
 
 def _score_ids(runtime: Runtime, frame: Frame, pairs: Sequence[Pair]) -> Iterator[Score]:
     tokenizer = runtime.tokenizer
-    scores = token_scores(runtime.model, tokenizer.start, pairs)[0]
+    scores = token_scores(runtime.model, tokenizer.bos_id, pairs)[0]
     end = 0
     for source, target in pairs:
         start = end + len(frame.forced)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from cubemt.backends.cpu.simd.compiler import kernel, routine
 from cubemt.models.layout import Indices
+from cubemt.search.allocator import RowAllocator, enlarged
 from cubemt.search.options import Request, SearchOptions
 from cubemt.search.picking import ANY_WORD, CONSTRAINED, NOT_THE_END, Picks, Scores, shrinks
-from cubemt.search.stores import Lender, enlarged
 
 # Columns of the table of slots, of the trail, and of the trail's scores.
 POSITION, LIMIT, FORCED, EXACT, GUIDED, _WANTED, FINISHED, _ALIVE = range(8)
@@ -78,7 +78,7 @@ def _settle(
     stops_early: bool,
     going: NDArray[np.bool_],
 ) -> None:
-    """Write the new cells, finish those that end or reach their limit, and mark the rest."""
+    """Write the new cells, finish those that end or layout their limit, and mark the rest."""
     first = 0
     while first < len(cells):
         slot, last = slots[first], first
@@ -126,7 +126,7 @@ class Beams:
         self.table = np.zeros((0, _ALIVE + 1), np.int64)
         self.forced = np.zeros((0, 0), np.int64)  # [slots, most forced tokens]
         self.endings = np.zeros((0, options.beam), np.int64)  # each slot's finished cells, ranked
-        self.cells = Lender()
+        self.cells = RowAllocator()
         self.trail, self.scores = np.zeros((0, _LENGTH + 1), np.int64), np.zeros((0, 2))
         none = np.zeros(0, np.int64)
         self.live = Live(none, none, none, none, np.zeros(0))

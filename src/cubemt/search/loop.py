@@ -14,12 +14,12 @@ from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, Packing
 from cubemt.search.alignment import align
+from cubemt.search.allocator import enlarged
 from cubemt.search.beams import FINISHED, POSITION, Beams
+from cubemt.search.cache import BatchCache, runs
 from cubemt.search.constraints import CANDIDATES, Guide
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
 from cubemt.search.picking import CONSTRAINED, Grid, Picks, group_by_word, pick
-from cubemt.search.pool import Pool, runs
-from cubemt.search.stores import enlarged
 
 Ticket = TypeVar("Ticket")
 
@@ -37,7 +37,7 @@ def _budget(model: Seq2Seq) -> int:
     if model.device.type == "cpu":
         return _CPU_BUDGET // model.config.width
     states = sum(state.nbytes for state in model.new_states(1, model.source_embedding.weight))
-    scratch = model.config.target_vocabulary // 8 + 8 * model.config.width  # bytes for each
+    scratch = model.config.target_vocab_size // 8 + 8 * model.config.width  # bytes for each
     memory = torch.cuda.get_device_properties(model.device).total_memory
     return int(memory * _GPU_SHARE) // (states + scratch)
 
@@ -46,11 +46,16 @@ class Search(Generic[Ticket]):
     """A running batch. Call `admit` while there is room, and `step` while it is not empty."""
 
     def __init__(
-        self, model: Seq2Seq, start: int, end: int, options: SearchOptions, pool: Pool | None = None
+        self,
+        model: Seq2Seq,
+        start: int,
+        end: int,
+        options: SearchOptions,
+        pool: BatchCache | None = None,
     ) -> None:
         self.model, self.end, self.options = model, end, options
-        self.scorer = options.scorer or model.output
-        self.pool, self.beams = pool or Pool(model), Beams(start, end, options)
+        self.head = options.head or model.lm_head
+        self.pool, self.beams = pool or BatchCache(model), Beams(start, end, options)
         self.sentences: dict[int, tuple[Ticket, Request]] = {}  # by slot
         self.guides: dict[int, Guide] = {}  # by slot, for sentences under constraints
         self.attention = np.zeros((0, 2, 0), np.float32)  # by node, while any sentence aligns
@@ -107,9 +112,9 @@ class Search(Generic[Ticket]):
         constrained = (rules == CONSTRAINED).nonzero()[0] if self.guides else ()
         guided = {slots[at]: range(*starts[at : at + 2]) for at in constrained}
         columns = min(
-            max(options.beam + 1, CANDIDATES * bool(guided)), self.model.config.target_vocabulary
+            max(options.beam + 1, CANDIDATES * bool(guided)), self.model.config.target_vocab_size
         )
-        best = self.scorer.best(hidden, columns, self._asked(leaders, guided), options.normalise)
+        best = self.head.topk(hidden, columns, self._asked(leaders, guided), options.normalise)
         words, word_scores, attention = _to_host(*best, attention)
         self._note_attention(nodes, attention)
 
@@ -137,7 +142,7 @@ class Search(Generic[Ticket]):
         )
         for row, words in wanted:
             asked[row, 1 : 1 + len(words)] = words
-        if self.scorer.reads_source:
+        if self.head.reads_source:
             return self.pool.with_sources(self.beams.live.slots[leaders], asked)
         return asked
 
@@ -203,7 +208,7 @@ class Search(Generic[Ticket]):
         hidden, nodes[rows], attention = self._advance(rows, live.nodes[rows])
         asked = picks.words[cells][by_row.table]
         exact, attention = _to_host(
-            self.model.output.score(hidden, asked, self.options.normalise), attention
+            self.model.lm_head.score(hidden, asked, self.options.normalise), attention
         )
         self._note_attention(nodes[rows], attention)
         picks.scores[cells] = live.scores[picks.rows[cells]] + exact.numpy().ravel()[by_row.cells]

@@ -20,12 +20,12 @@ DEFAULT_MARGIN = 1.0
 WIDEST_BEAM = 256
 
 
-class Scorer(Protocol):
-    """What search needs of an output layer; see `Output.best`."""
+class Head(Protocol):
+    """What search needs of an output layer; see `LMHead.topk`."""
 
     reads_source: bool  # whether to ask about the source's own tokens as well
 
-    def best(
+    def topk(
         self, hidden: "Tensor", count: int, asked: "Indices", normalise: bool
     ) -> "tuple[Tensor, Tensor]": ...
 
@@ -39,7 +39,7 @@ class SearchOptions:
     stops_early: bool = True  # end once `beam` have finished, even if a live one ranks higher
     shrinks: bool = False  # a finished hypothesis keeps its place, as NCP's and ACP's always do
     normalise: bool = True  # false for a self-normalised model: logits serve as they are
-    scorer: Scorer | None = None  # in place of the model's output layer
+    head: Head | None = None  # in place of the model's output layer
 
     def __post_init__(self) -> None:
         if self.method not in get_args(Method):

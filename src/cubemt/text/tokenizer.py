@@ -8,7 +8,7 @@ from cubemt.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class Marks:
+class LanguageTokens:
     """The tokens that announce one language."""
 
     before: tuple[int, ...] = ()  # the source's pieces
@@ -35,11 +35,11 @@ class Frame:
 class Tokenizer:
     source: Vocabulary
     target: Vocabulary
-    start: int  # the decoder's first input
-    end: int
+    bos_id: int  # the decoder's first input
+    eos_id: int
     # The languages on each side. Where the model does not say, a side is empty and takes any.
-    sources: Mapping[str, Marks] = field(default_factory=dict)
-    targets: Mapping[str, Marks] = field(default_factory=dict)
+    sources: Mapping[str, LanguageTokens] = field(default_factory=dict)
+    targets: Mapping[str, LanguageTokens] = field(default_factory=dict)
     # Where only some pairs exist: each one's prompt.
     prompts: Mapping[tuple[str, str], tuple[int, ...]] = field(default_factory=dict)
     usual_pair: tuple[str | None, str | None] = (None, None)  # what it was fine-tuned on
@@ -55,7 +55,7 @@ class Tokenizer:
                 target, {to for by, to in self.prompts if by == source}, "target"
             )
             prompt = self.prompts[source, target]
-        own = other = Marks()
+        own = other = LanguageTokens()
         if self.sources:
             own = self.sources[source := choose_language(source, self.sources, "source")]
         if self.targets:
@@ -66,4 +66,4 @@ class Tokenizer:
             source_tag and standard_tag(source_tag),
             target_tag and standard_tag(target_tag),
         )
-        return Frame(source, target, before, (self.end, *own.after), other.forced, languages)
+        return Frame(source, target, before, (self.eos_id, *own.after), other.forced, languages)

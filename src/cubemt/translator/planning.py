@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from cubemt.errors import InputError
-from cubemt.guard.context import Job, translate_raw
+from cubemt.guard.context import Context, translate_raw
 from cubemt.guard.joining import join_sentences
 from cubemt.guard.results import Translation
 from cubemt.guard.retries import translate_carefully
@@ -25,7 +25,7 @@ _BRANCHES = re.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
 @dataclass(slots=True)
 class Passage:
     source: Segment
-    job: Job
+    context: Context
     spans: list[Span] = field(default_factory=list)
     tasks: list[Task[Translation]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ def assemble(passages: list[Passage], translations: list[Translation]) -> list[T
     remaining, whole = iter(translations), []
     for passage in passages:
         parts = [*zip(passage.spans, remaining, strict=False)]
-        joined = join_sentences(passage.source, parts, passage.job)
+        joined = join_sentences(passage.source, parts, passage.context)
         if passage.warnings:
             joined = replace(joined, warnings=[*passage.warnings, *joined.warnings])
         whole.append(joined)
@@ -54,45 +54,46 @@ def check_text(text: str) -> None:
         raise InputError(f"a text has half a surrogate pair at character {error.start}") from None
 
 
-def _fitting(text: str, span: Span, job: Job) -> Iterator[Span]:
+def _fitting(text: str, span: Span, context: Context) -> Iterator[Span]:
     """Cut a span into parts that the model can take whole."""
-    (start, end), longest = span, job.longest_source
+    (start, end), longest = span, context.longest_source
     part = text[start:end]
     short = part.isascii() and len(part) < longest  # no character is then more than a token
-    tokens = [] if short else job.tokenizer.source.locate(part)[1]
+    tokens = [] if short else context.tokenizer.source.locate(part)[1]
     if len(tokens) <= longest or end - start == 1:
         yield span
         return
     for first, last in clauses(part, tokens, longest):
-        yield from _fitting(text, (start + first, start + last), job)
+        yield from _fitting(text, (start + first, start + last), context)
 
 
-def _plan_raw(text: str, job: Job) -> Passage:
-    spans = [*_fitting(text, (0, len(text)), job)] if text.strip() else []
-    tasks = [translate_raw(text[start:end], job) for start, end in spans]
-    passage = Passage(Segment(text, []), job, spans, tasks)
+def _plan_raw(text: str, context: Context) -> Passage:
+    spans = [*_fitting(text, (0, len(text)), context)] if text.strip() else []
+    tasks = [translate_raw(text[start:end], context) for start, end in spans]
+    passage = Passage(Segment(text, []), context, spans, tasks)
     if len(spans) > 1:
         passage.warnings.append(
-            f"over the model's limit of {job.model_limit} tokens; translated in {len(spans)} parts"
+            f"over the model's limit of {context.model_limit} tokens; "
+            f"translated in {len(spans)} parts"
         )
     return passage
 
 
-def plan(source: str | Segment, job: Job) -> Passage:
+def plan(source: str | Segment, context: Context) -> Passage:
     text = source.text if isinstance(source, Segment) else source
     check_text(text)
-    if job.raw:
-        return _plan_raw(text, job)
+    if context.raw:
+        return _plan_raw(text, context)
     whole = source if isinstance(source, Segment) else Segment.of(text)
-    passage = Passage(whole, job)
-    longest = min(COMFORTABLE_TOKENS, job.longest_source // 2)
-    for start, end in whole.sentences(job.language):
+    passage = Passage(whole, context)
+    longest = min(COMFORTABLE_TOKENS, context.longest_source // 2)
+    for start, end in whole.sentences(context.language):
         sentence = whole.part(start, end)
-        for first, last in sentence.clauses(job.tokenizer.source, longest, _MOST_PLACEHOLDERS):
+        for first, last in sentence.clauses(context.tokenizer.source, longest, _MOST_PLACEHOLDERS):
             clause = sentence.part(first, last)
             if clause.has_words() or _SEPARATED_DIGITS.search(clause.blanked()):
                 passage.spans.append((start + first, start + last))
-                passage.tasks.append(translate_carefully(clause, job))
+                passage.tasks.append(translate_carefully(clause, context))
     if any(_BRANCHES.match(text, item.start) for item in whole.items):
         passage.warnings.append("the words inside a placeholder's braces were not translated")
     return passage

@@ -10,16 +10,16 @@ from functools import partial
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from cubemt import __version__
-from cubemt.backends.cpu.heads.shortlisted import ShortlistedOutput
-from cubemt.backends.cpu.modules.leaves import Int8Output
+from cubemt.backends.cpu.heads.shortlisted import ShortlistedHead
+from cubemt.backends.cpu.modules.leaves import Int8LMHead
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.finding import lasting_name
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
-from cubemt.guard.context import Job
+from cubemt.guard.context import Context
 from cubemt.guard.results import Translation
 from cubemt.guard.segment import Segment
-from cubemt.runtime.calibration import WIDEST_SCREENED_BEAM, Screens
+from cubemt.runtime.calibration import WIDEST_LOW_RANK_BEAM, LowRankHeads
 from cubemt.runtime.forking import delays_fork
 from cubemt.runtime.runtime import Precision, Runtime
 from cubemt.runtime.scheduler import Scheduler
@@ -95,11 +95,11 @@ class Translator:
             stops_early=checkpoint.stops_early, normalise=not checkpoint.self_normalised
         )
         self._weights = (checkpoint.stamp(), precision, device)
-        self._scheduler, self._screens = Scheduler(self.runtime), Screens(self.runtime)
-        output: object = self.runtime.model.output
+        self._scheduler, self._screens = Scheduler(self.runtime), LowRankHeads(self.runtime)
+        output: object = self.runtime.model.lm_head
         self._shortlisted = (
-            ShortlistedOutput(output, checkpoint.shortlist)
-            if checkpoint.shortlist and isinstance(output, Int8Output)
+            ShortlistedHead(output, checkpoint.shortlist)
+            if checkpoint.shortlist and isinstance(output, Int8LMHead)
             else None
         )
 
@@ -120,7 +120,7 @@ class Translator:
 
     def translate(self, texts: Iterable[str], **options: Unpack[Options]) -> list[str]:
         """Translate each text. Anything that may have been lost raises a TranslationWarning."""
-        translations = self._translate(texts, self._job(options, align=False))
+        translations = self._translate(texts, self._context(options, align=False))
         for number, translation in enumerate(translations, 1):
             for warning in translation.warnings:
                 warnings.warn(f"text {number}: {warning}", TranslationWarning, stacklevel=2)
@@ -130,23 +130,23 @@ class Translator:
         self, texts: Iterable[str], **options: Unpack[Options]
     ) -> list[Translation]:
         """Translate each text, with its score, alternatives, alignment and warnings."""
-        return self._translate(texts, self._job(options, align=True))
+        return self._translate(texts, self._context(options, align=True))
 
     def submit(
         self, texts: Iterable[str | Segment], *, align: bool = False, **options: Unpack[Options]
     ) -> Future[list[Translation]]:
         """Start translating, and return at once. Cancelling the future drops the work left."""
-        return self._start(texts, self._job(options, align=align))
+        return self._start(texts, self._context(options, align=align))
 
     def stream(
         self, texts: Iterable[str | Segment], *, align: bool = False, **options: Unpack[Options]
     ) -> Generator[Translation, None, None]:
         """Translate any number of texts in bounded memory, yielding each as soon as it and all
         before it are done. `texts` is read on another thread."""
-        job = self._job(options, align=align)
+        context = self._context(options, align=align)
         ahead = _SEGMENTS_AHEAD * (16 if self.runtime.on_gpu else self.runtime.workers)
-        passages = (_plan(text, job) for text in _many(texts))
-        return streaming.stream(passages, lambda passage: self._submit([passage], job), ahead)
+        passages = (_plan(text, context) for text in _many(texts))
+        return streaming.stream(passages, lambda passage: self._submit([passage], context), ahead)
 
     def score(
         self,
@@ -170,13 +170,13 @@ class Translator:
 
     def signature(self, **options: Unpack[Options]) -> str:
         """Describe all that shapes a call's translations, so that saved ones can be trusted."""
-        job = self._job(options, align=False)
+        context = self._context(options, align=False)
         settings = {name: value for name, value in options.items() if name != "glossary"}
-        terms = job.glossary.terms if job.glossary else None
-        whole = (__version__, self._weights, job.frame, sorted(settings.items()), terms)
+        terms = context.glossary.terms if context.glossary else None
+        whole = (__version__, self._weights, context.frame, sorted(settings.items()), terms)
         return hashlib.sha256(ascii(whole).encode()).hexdigest()
 
-    def _job(self, options: Options, *, align: bool) -> Job:
+    def _context(self, options: Options, *, align: bool) -> Context:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(
                 f"unknown option {min(unknown)!r}; there are {', '.join(Options.__annotations__)}"
@@ -198,12 +198,12 @@ class Translator:
             self.frame(options.get("source"), options.get("target")),
             options.get("raw", False),
         )
-        screened = search.method in ("cube", "beam") and search.beam <= WIDEST_SCREENED_BEAM
+        screened = search.method in ("cube", "beam") and search.beam <= WIDEST_LOW_RANK_BEAM
         if options.get("full_softmax"):
             search = replace(search, normalise=True)
         else:
             screen = self._screens.get(frame) if screened else None
-            search = replace(search, scorer=self._shortlisted or screen)
+            search = replace(search, head=self._shortlisted or screen)
         glossary = options.get("glossary")
         if glossary is not None and raw:
             raise InputError("a glossary does not apply to raw translation")
@@ -212,17 +212,17 @@ class Translator:
         elif isinstance(glossary, str | os.PathLike):
             glossary = Glossary.read(glossary, frame.languages)
         limits = (self.runtime.model.config.max_length, max_length)
-        return Job(self.runtime.tokenizer, frame, search, nbest, raw, *limits, align, glossary)
+        return Context(self.runtime.tokenizer, frame, search, nbest, raw, *limits, align, glossary)
 
-    def _submit(self, passages: list[Passage], job: Job) -> Future[list[Translation]]:
+    def _submit(self, passages: list[Passage], context: Context) -> Future[list[Translation]]:
         tasks = [task for passage in passages for task in passage.tasks]
-        return self._scheduler.submit(tasks, id(job), partial(assemble, passages))
+        return self._scheduler.submit(tasks, id(context), partial(assemble, passages))
 
-    def _start(self, texts: Iterable[str | Segment], job: Job) -> Future[list[Translation]]:
-        return self._submit([_plan(text, job) for text in _many(texts)], job)
+    def _start(self, texts: Iterable[str | Segment], context: Context) -> Future[list[Translation]]:
+        return self._submit([_plan(text, context) for text in _many(texts)], context)
 
-    def _translate(self, texts: Iterable[str], job: Job) -> list[Translation]:
-        pending = self._start(texts, job)
+    def _translate(self, texts: Iterable[str], context: Context) -> list[Translation]:
+        pending = self._start(texts, context)
         try:
             return pending.result()
         finally:

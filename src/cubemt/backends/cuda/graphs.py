@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cubemt.models import Seq2Seq
-from cubemt.models.layout import Indices, Mirrored, Reach, Step
+from cubemt.models.layout import AttentionLayout, Indices, Mirrored, Step
 
 _HEIGHTS = (16, 64, 256, 1024)  # rows; a larger step hides its own launches
 _NARROWEST = 128  # keys
@@ -26,8 +26,8 @@ class _Graph:
         self.inputs = [np.asarray(mirror) for mirror in mirrors]
         words, origins, parents, nodes, positions, lengths, depths, keys, *paths = mirrors
         starts = np.arange(height + 1)  # each row is a group of its own
-        source = Reach(keys, lengths, starts, positions)
-        history = Reach(paths[0], depths, starts, positions) if paths else None
+        source = AttentionLayout(keys, lengths, starts, positions)
+        history = AttentionLayout(paths[0], depths, starts, positions) if paths else None
         self.step = Step(words, source, source, history, origins, parents, nodes)
         self.graph = torch.cuda.CUDAGraph()
         self.hidden: Tensor | None = None
@@ -58,31 +58,31 @@ class Replayer:
         self.graphs: dict[tuple[int, int], _Graph] = {}
         self.addresses: list[int] = []
 
-    def __call__(self, step: Step, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+    def __call__(self, step: Step, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
         rows = len(step.nodes)
         if rows > _HEIGHTS[-1] or step.source.attention is not None:
-            return self.model.step(step, memories, states)
-        if (addresses := [part.data_ptr() for part in (*memories, *states)]) != self.addresses:
+            return self.model.step(step, cross_cache, states)
+        if (addresses := [part.data_ptr() for part in (*cross_cache, *states)]) != self.addresses:
             self.graphs, self.addresses = {}, addresses
-        keys = max(reach.keys.shape[1] for reach in (step.source, step.history) if reach)
+        keys = max(layout.keys.shape[1] for layout in (step.source, step.history) if layout)
         height = next(height for height in _HEIGHTS if rows <= height)
         shape = height, max(_NARROWEST, 1 << (keys - 1).bit_length())
         graph = self.graphs.get(shape) or _Graph(*shape, self.model.recurrent, self.model.device)
         graph.fill(step)
         if graph.hidden is None:
-            graph.hidden = self._capture(graph, memories, states)
+            graph.hidden = self._capture(graph, cross_cache, states)
             self.graphs[shape] = graph
         graph.graph.replay()
         return graph.hidden[:rows]
 
-    def _capture(self, graph: _Graph, memories: list[Tensor], states: list[Tensor]) -> Tensor:
+    def _capture(self, graph: _Graph, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
         shared = next((other.graph.pool() for other in self.graphs.values()), None)
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
-            self.model.step(graph.step, memories, states)  # compiles, and makes workspaces
+            self.model.step(graph.step, cross_cache, states)  # compiles, and makes workspaces
             graph.graph.capture_begin(shared, capture_error_mode="thread_local")
             try:
-                hidden = self.model.step(graph.step, memories, states)
+                hidden = self.model.step(graph.step, cross_cache, states)
             finally:
                 graph.graph.capture_end()
         torch.cuda.current_stream().wait_stream(self.stream)

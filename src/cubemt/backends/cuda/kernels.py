@@ -1,4 +1,4 @@
-"""Triton kernels that read memories and logits once, where PyTorch's operators would copy them."""
+"""Triton kernels. Attention reads the KV cache by its layout, and top-k takes one pass."""
 
 import triton
 import triton.language as tl
@@ -7,8 +7,8 @@ import triton.language as tl
 @triton.jit
 def _scores(
     query: tl.tensor,  # [SPAN]
-    memory: tl.tensor,  # at this head's keys
-    rows: tl.tensor,  # [KEYS]: offsets into `memory`
+    kv_cache: tl.tensor,  # at this head's keys
+    rows: tl.tensor,  # [KEYS]: offsets into `kv_cache`
     seen: tl.tensor,  # [KEYS]
     inside: tl.tensor,  # [SPAN]
     extra: tl.tensor,  # the additive kind's vector, or this head's biases
@@ -20,7 +20,7 @@ def _scores(
     BIASED: tl.constexpr,
 ) -> tl.tensor:
     lanes = tl.arange(0, SPAN)
-    keys = tl.load(memory + rows[:, None] + lanes[None, :], seen[:, None] & inside[None, :], 0.0)
+    keys = tl.load(kv_cache + rows[:, None] + lanes[None, :], seen[:, None] & inside[None, :], 0.0)
     if ADDITIVE:
         vector = tl.load(extra + lanes, inside, 0.0).to(tl.float32)
         tanh = 2 * tl.sigmoid(2 * (keys.to(tl.float32) + query[None, :])) - 1
@@ -37,9 +37,9 @@ def _scores(
 def attend(
     queries: tl.tensor,
     query_stride: tl.tensor,
-    memory: tl.tensor,  # [tokens, keys | values]
-    memory_stride: tl.tensor,
-    keys: tl.tensor,  # this and the next four describe a Reach
+    kv_cache: tl.tensor,  # [tokens, keys | values]
+    kv_cache_stride: tl.tensor,
+    keys: tl.tensor,  # this and the next four describe an AttentionLayout
     most_keys: tl.tensor,
     key_counts: tl.tensor,
     groups: tl.tensor,  # of each query
@@ -68,21 +68,21 @@ def attend(
     inside = lanes < SIZE
     query = tl.load(queries + row * query_stride + head * SIZE + lanes, inside, 0.0)
     query = query.to(tl.float32) * scale
-    memory, keys, extra = memory + head * SIZE, keys + group * most_keys, extra + head
+    kv_cache, keys, extra = kv_cache + head * SIZE, keys + group * most_keys, extra + head
 
     highest = tl.full([], -float("inf"), tl.float32)
     mass, summed = tl.zeros([], tl.float32), tl.zeros([SPAN], tl.float32)
     for first in range(0, count, KEYS):
         at = first + tl.arange(0, KEYS)
         seen = at < count
-        rows = tl.load(keys + at, seen, 0) * memory_stride
+        rows = tl.load(keys + at, seen, 0) * kv_cache_stride
         scores = _scores(
-            query, memory, rows, seen, inside, extra, at - position, radius,
+            query, kv_cache, rows, seen, inside, extra, at - position, radius,
             HEADS, SPAN, ADDITIVE, BIASED,
         )  # fmt: skip
         top = tl.maximum(highest, tl.max(scores, 0))
         weights, shrink = tl.exp(scores - top), tl.exp(highest - top)
-        places = memory + HEADS * SIZE + rows[:, None] + lanes[None, :]
+        places = kv_cache + HEADS * SIZE + rows[:, None] + lanes[None, :]
         values = tl.load(places, seen[:, None] & inside[None, :], 0.0).to(tl.float32)
         summed = summed * shrink + tl.sum(weights[:, None] * values, 0)
         mass, highest = mass * shrink + tl.sum(weights, 0), top
@@ -92,9 +92,9 @@ def attend(
         for first in range(0, count, KEYS):
             at = first + tl.arange(0, KEYS)
             seen = at < count
-            rows = tl.load(keys + at, seen, 0) * memory_stride
+            rows = tl.load(keys + at, seen, 0) * kv_cache_stride
             scores = _scores(
-                query, memory, rows, seen, inside, extra, at - position, radius,
+                query, kv_cache, rows, seen, inside, extra, at - position, radius,
                 HEADS, SPAN, ADDITIVE, BIASED,
             )  # fmt: skip
             tl.atomic_add(attention + row * most_keys + at, tl.exp(scores - highest) / mass, seen)
@@ -114,7 +114,7 @@ def best_words(
     BLOCKS: tl.constexpr,  # `blocks`, rounded up to a power of two
     NORMALISE: tl.constexpr,
 ) -> None:
-    """Answer `Output.best` for one row. The lower id wins a tie."""
+    """Answer `LMHead.topk` for one row. The lower id wins a tie."""
     row, lanes = tl.program_id(0).to(tl.int64), tl.arange(0, WORDS)
     logits, maxima = logits + row * blocks * WORDS, maxima + row * blocks
     scores += row * (count + questions)

@@ -54,7 +54,7 @@ def encode_pairs(
         elif teach and tokenizer.target.unknown in target:  # the model would learn to write <unk>
             skipped["outside the vocabulary"] += 1
         else:
-            yield pair, (frame.around(source), [*frame.forced, *target, tokenizer.end])
+            yield pair, (frame.around(source), [*frame.forced, *target, tokenizer.eos_id])
 
 
 def write_corpus(examples: Iterable[Example], folder: Path) -> tuple[int, int]:

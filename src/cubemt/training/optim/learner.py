@@ -67,7 +67,7 @@ class Learner:
 
     def _has_running_state(self) -> bool:
         """Whether a pass may change a buffer, over which several lanes would race."""
-        return any(buffer is not self.model.output.shift for buffer in self.buffers().values())
+        return any(buffer is not self.model.lm_head.shift for buffer in self.buffers().values())
 
     def buffers(self) -> dict[str, Tensor]:
         return stored_buffers(self.model)
@@ -150,12 +150,12 @@ class Learner:
     def centre_logits(self, batch: Sequence[Example]) -> None:
         """Shift the logits so that log Z is 0 on average, which changes no probability.
         Otherwise, self-normalisation's first gradients would drown those of translation."""
-        output = self.model.output
-        bias = output.shift if output.bias is None else output.bias
+        head = self.model.lm_head
+        bias = head.shift if head.bias is None else head.bias
         if bias is None:  # a run from before models had a shift
             return
         self._in_lanes(lambda product: product.refresh(), self.products)
-        start = self.objective.tokenizer.start
+        start = self.objective.tokenizer.bos_id
         with torch.no_grad():
             scores, logits = token_scores(self.model.eval(), start, batch[:64], logits=True)
             bias.sub_(self.cluster.on_leader(lambda: float((logits - scores).mean())))

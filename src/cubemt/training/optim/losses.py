@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cubemt.models.output import Output
+from cubemt.models.lm_head import LMHead
 
 _LOGITS_AT_ONCE = 3 << 20  # on a CPU, so that a chunk's passes stay in the cache
 _FEWEST_ROWS = 400
@@ -29,26 +29,26 @@ class _NormaliserAndLogit(torch.autograd.Function):
 
 
 def token_losses(
-    output: Output, hidden: Tensor, wanted: Tensor, smoothing: float, self_norm: float
+    head: LMHead, hidden: Tensor, wanted: Tensor, smoothing: float, self_norm: float
 ) -> tuple[Tensor, Tensor]:
     """Return each token's loss and its negative log-likelihood, both [tokens].
 
     The loss is (1 - smoothing) × NLL + smoothing × the mean NLL of all words + self_norm × log²Z.
     """
-    rows = max(_FEWEST_ROWS, _LOGITS_AT_ONCE // len(output.weight))
+    rows = max(_FEWEST_ROWS, _LOGITS_AT_ONCE // len(head.weight))
     count = -(-len(hidden) // rows) if hidden.is_cpu else 1
     chunks = zip(hidden.tensor_split(count), wanted.tensor_split(count), strict=True)
-    parts = [_NormaliserAndLogit.apply(output(part).float(), words) for part, words in chunks]
+    parts = [_NormaliserAndLogit.apply(head(part).float(), words) for part, words in chunks]
     log_z, logit = (torch.cat(column) for column in zip(*parts, strict=True))
     loss = nll = log_z - logit
     if smoothing:  # the mean logit is that of the mean weights
         with torch.autocast(hidden.device.type, enabled=False):
-            allowed = output.bans.isfinite().float()
+            allowed = head.bans.isfinite().float()
             shares = allowed / allowed.sum()
-            mean_logit = hidden.float() @ (shares @ output.weight) * output.scale
-            if output.bias is not None:
-                mean_logit = mean_logit + shares @ output.bias
-            if output.shift is not None:
-                mean_logit = mean_logit + output.shift
+            mean_logit = hidden.float() @ (shares @ head.weight) * head.scale
+            if head.bias is not None:
+                mean_logit = mean_logit + shares @ head.bias
+            if head.shift is not None:
+                mean_logit = mean_logit + head.shift
         loss = loss + smoothing * (logit - mean_logit)
     return loss + self_norm * log_z.square(), nll

@@ -28,9 +28,9 @@ class Objective(nn.Module):
         self, batch: Sequence[Example], random: np.random.Generator
     ) -> list[list[int]]:
         """Find the sentence oracles. The caller turns dropout off."""
-        output = oracles.NoisyOutput(self.model.output, self.oracle.noise, random)
+        head = oracles.NoisyHead(self.model.lm_head, self.oracle.noise, random)
         found = oracles.oracle_candidates(
-            self.model, self.tokenizer, output, batch, self.forced, self.oracle.beam
+            self.model, self.tokenizer, head, batch, self.forced, self.oracle.beam
         )
         return oracles.sentence_oracles(found, batch, self.forced)
 
@@ -47,19 +47,19 @@ class Objective(nn.Module):
         source_ids, source = pack([source for source, _ in batch])
         wanted, target = pack([target for _, target in batch])
         replaced = (random.random(len(wanted)) >= gold) & (target.positions > self.forced)
-        input_ids = target.shifted(wanted, self.tokenizer.start)
+        input_ids = target.shifted(wanted, self.tokenizer.bos_id)
         if sentences is not None:
             input_ids = np.where(replaced, target.shifted(pack(sentences)[0], 0), input_ids)
         inputs, feedback = on_device(input_ids, device), None
         if sentences is None and replaced.any():
-            output = oracles.NoisyOutput(model.output, self.oracle.noise, random)
-            feedback = Feedback(replaced, partial(oracles.word_oracle, output, self.tokenizer.end))
+            head = oracles.NoisyHead(model.lm_head, self.oracle.noise, random)
+            feedback = Feedback(replaced, partial(oracles.word_oracle, head, self.tokenizer.eos_id))
 
-        memories = model.encode(on_device(source_ids, device), source)
-        hidden = model.decode(inputs, target, memories, source, feedback)
+        cross_cache = model.encode(on_device(source_ids, device), source)
+        hidden = model.decode(inputs, target, cross_cache, source, feedback)
         if self.forced:
             predicted = np.flatnonzero(target.positions >= self.forced)
             hidden, wanted = hidden[on_device(predicted, device)], wanted[predicted]
         settings = (self.loss.label_smoothing, self.loss.self_norm)
-        loss, nll = token_losses(model.output, hidden, on_device(wanted, device), *settings)
+        loss, nll = token_losses(model.lm_head, hidden, on_device(wanted, device), *settings)
         return loss.sum(), torch.sum(nll.detach())

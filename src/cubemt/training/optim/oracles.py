@@ -10,7 +10,7 @@ from torch import Tensor
 from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, on_device
-from cubemt.models.output import Output, best_of, top_words
+from cubemt.models.lm_head import LMHead, block_topk, topk_of_logits
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
 from cubemt.text.tokenizer import Tokenizer
@@ -39,7 +39,7 @@ def gold_share(oracle: Oracle, progress: float, epoch: int, step: int) -> float:
     return decay(last * (progress - oracle.start) / (1 - oracle.start), mu) / first
 
 
-class NoisyOutput:
+class NoisyHead:
     """An output layer with Gumbel noise on its logits, and some words ruled out.
 
     Drawing noise for every logit would cost more than the logits do. So one long row is drawn,
@@ -48,32 +48,32 @@ class NoisyOutput:
 
     reads_source = False
 
-    def __init__(self, output: Output, scale: float, random: np.random.Generator) -> None:
-        self.output, self.scale, self.random = output, scale, random
-        words = len(output.weight)
+    def __init__(self, head: LMHead, scale: float, random: np.random.Generator) -> None:
+        self.head, self.scale, self.random = head, scale, random
+        words = len(head.weight)
         noise = (scale * random.gumbel(size=words + (1 << 16))).astype(np.float32)
-        self.windows = on_device(noise, output.weight.device).unfold(0, words, 1)
+        self.windows = on_device(noise, head.weight.device).unfold(0, words, 1)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        logits = self.output(hidden).float()
+        logits = self.head(hidden).float()
         if self.scale:
             starts = self.random.integers(len(self.windows), size=len(hidden))
             logits += self.windows.index_select(0, on_device(starts, hidden.device))
         return logits
 
-    def best(
+    def topk(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
-        return best_of(self.logits(hidden), count, asked, normalise)
+        return topk_of_logits(self.logits(hidden), count, asked, normalise)
 
 
-def word_oracle(output: NoisyOutput, end: int, hidden: Tensor) -> Tensor:
+def word_oracle(head: NoisyHead, end: int, hidden: Tensor) -> Tensor:
     """Return each row's noisy best guess, which is never the end token."""
     words = []
     for rows in hidden.split(_ROWS_AT_ONCE if hidden.is_cpu else len(hidden)):
-        logits = output.logits(rows)
+        logits = head.logits(rows)
         logits[:, end] = -torch.inf
-        words.append(top_words(logits, 1)[1][:, 0])
+        words.append(block_topk(logits, 1)[1][:, 0])
     return torch.cat(words)
 
 
@@ -105,14 +105,14 @@ def smoothed_bleu(candidates: Sequence[Sequence[int]], reference: Sequence[int])
 def oracle_candidates(
     model: Seq2Seq,
     tokenizer: Tokenizer,
-    output: NoisyOutput,
+    head: NoisyHead,
     batch: Sequence[Example],
     forced: int,
     beam: int,
 ) -> list[list[list[int]]]:
     """Beam-search each source, forced to the length of its reference."""
-    options = SearchOptions(method="beam", beam=beam, scorer=output)
-    search: Search[int] = Search(model, tokenizer.start, tokenizer.end, options)
+    options = SearchOptions(method="beam", beam=beam, head=head)
+    search: Search[int] = Search(model, tokenizer.bos_id, tokenizer.eos_id, options)
     requests = [
         Request([*source], len(target), [*target[:forced]], exact=True) for source, target in batch
     ]

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from cubemt.backends.cpu.training.memory import return_freed_memory
@@ -93,7 +92,7 @@ class Loop:
             self.counters.validations = self._validations_due()
         if not self.folder.weights.exists():
             self.counters.best = None
-        tensors = load_file(self.folder.checkpoint)
+        tensors = native.read_tensors(self.folder.checkpoint)
         for key in [key for key in tensors if key.startswith(_AVERAGE)]:
             self.average[key.removeprefix(_AVERAGE)] = tensors.pop(key).to(
                 self.cluster.device, copy=True

@@ -123,7 +123,7 @@ def _write_all(
     config = (
         sizing.continued_config(recipe, origin)
         if origin
-        else sizing.new_config(recipe, native.read_tokenizer(stage, *languages).start + 1)
+        else sizing.new_config(recipe, native.read_tokenizer(stage, *languages).bos_id + 1)
     )
     native.write_description(
         stage, config, *languages, stops_early=init.stops_early if init else False

@@ -96,7 +96,7 @@ def fit_shortlist(
     """Return the shortest list that has nearly all that the model writes for the development
     set, with its mean size and the share that it misses; or None if that would be too long."""
     config, sources = runtime.model.config, [[*source] for source, _ in development]
-    words = config.target_vocabulary
+    words = config.target_vocab_size
     requests = [Request(source, min(2 * len(source) + 8, config.max_length)) for source in sources]
     with runtime.working():
         found = search_all(runtime.new_search(SearchOptions(beam=1)), requests)

@@ -89,10 +89,10 @@ def new_config(recipe: Recipe, words: int) -> ModelConfig:
     """The network for a sized recipe. The last of the `words` is the start token."""
     model = recipe.model.model_dump()
     shared = {
-        "source_vocabulary": words,
-        "target_vocabulary": words,
-        "banned_words": (words - 1,),
-        "zero_word": words - 1,
+        "source_vocab_size": words,
+        "target_vocab_size": words,
+        "banned_ids": (words - 1,),
+        "zero_id": words - 1,
         "output_bias": True,
         "max_length": max(512, recipe.data.max_length + 8),
         "relation": _relation(recipe),

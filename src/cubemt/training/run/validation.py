@@ -45,7 +45,7 @@ def _likelihood(runtime: Runtime, examples: Sequence[Example], forced: int) -> t
     batches = [examples[at : at + size] for at in range(0, len(examples), size)]
 
     def measure(batch: Sequence[Example]) -> tuple[float, float, int]:
-        scores, logits = token_scores(runtime.model, runtime.tokenizer.start, batch, logits=True)
+        scores, logits = token_scores(runtime.model, runtime.tokenizer.bos_id, batch, logits=True)
         kept = pack([target for _, target in batch])[1].positions >= forced
         return -scores[kept].sum(), abs(logits - scores)[kept].sum(), kept.sum()
 

@@ -14,7 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cubemt.backends.cpu.modules.leaves import Int8Linear, Int8Output
+from cubemt.backends.cpu.modules.leaves import Int8Linear, Int8LMHead
 from cubemt.backends.cpu.ops import quantise
 from cubemt.backends.cpu.ops.candidates import ByOutput, Quantised, enlist, exact_logits
 from cubemt.backends.cpu.ops.gemm import Bytes
@@ -133,11 +133,11 @@ def _refine(
                 scores[row, index] = scores[row, index] - top - log_mass
 
 
-def fit(output: Int8Output, hidden: Tensor) -> dict[str, Tensor]:
+def fit(head: Int8LMHead, hidden: Tensor) -> dict[str, Tensor]:
     """Find the factors, a quarter as wide as the layer, with the least squared error in the
     logits for inputs distributed like `hidden`."""
-    stored, columns = map(torch.from_numpy, output.matrix.by_output)
-    inputs = hidden * torch.from_numpy(output.matrix.input_gains)
+    stored, columns = map(torch.from_numpy, head.matrix.by_output)
+    inputs = hidden * torch.from_numpy(head.matrix.input_gains)
     mean, covariance = inputs.mean(0), torch.cov(inputs.T.double())
     root = torch.linalg.cholesky(covariance + torch.diag(0.05 * covariance.diag() + 1e-12))
     sample = (stored[::4] * columns[::4, :1]).double()
@@ -161,23 +161,23 @@ def fit(output: Int8Output, hidden: Tensor) -> dict[str, Tensor]:
     }
 
 
-class Screen:
-    """Answers `Output.best`. The asked words are always among those scored."""
+class LowRankHead:
+    """Answers `LMHead.topk`. The asked words are always among those scored."""
 
     reads_source = True  # words copied from the source are what the low rank misses most
 
-    def __init__(self, output: Int8Output, factors: dict[str, Tensor]) -> None:
-        self.output, self.by_output = output, output.matrix.by_output
-        engine, self.board = output.engine, output.board
+    def __init__(self, head: Int8LMHead, factors: dict[str, Tensor]) -> None:
+        self.head, self.by_output = head, head.matrix.by_output
+        engine, self.board = head.engine, head.board
         linear = Linear(1, 1)
         linear.weight, linear.bias = (
             nn.Parameter(factors[f"narrow.{kind}"]) for kind in ("weight", "bias")
         )
         self.narrow = Int8Linear(linear, engine)
-        self.narrow.prologue = output.prologue
+        self.narrow.prologue = head.prologue
         self.widen = Matrix(factors["widen.weight"], factors["widen.bias"], engine.arena.take)
 
-    def best(
+    def topk(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         narrow, widen = (
@@ -190,6 +190,6 @@ class Screen:
         else:
             _first_pass(*narrow, widen.weights, widen.columns, leaders, self.board)
         words, scores, _ = new_tally(len(asked), count, asked.shape[1])
-        inputs = self.output.quantise(hidden)
+        inputs = self.head.quantise(hidden)
         _refine(leaders, inputs, self.by_output, asked, normalise, words, scores)
         return torch.from_numpy(words), torch.from_numpy(scores)

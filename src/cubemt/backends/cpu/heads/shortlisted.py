@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cubemt.backends.cpu.modules.leaves import Int8Output
+from cubemt.backends.cpu.modules.leaves import Int8LMHead
 from cubemt.backends.cpu.ops.candidates import ByOutput, Quantised, enlist, exact_logits
 from cubemt.backends.cpu.ops.topk import insert, new_tally
 from cubemt.backends.cpu.simd.compiler import kernel
@@ -55,26 +55,26 @@ def _add_translations(
             scores[row, count + index] = logits[places[asked[row, index]] - 1]
 
 
-class ShortlistedOutput:
-    """Answers `Output.best` from the frequent words, the asked ones and their translations."""
+class ShortlistedHead:
+    """Answers `LMHead.topk` from the frequent words, the asked ones and their translations."""
 
     reads_source = True
 
-    def __init__(self, output: Int8Output, shortlist: Shortlist) -> None:
-        self.output, self.shortlist = output, shortlist
-        self.frequent = output.matrix.select(shortlist.frequent)
+    def __init__(self, head: Int8LMHead, shortlist: Shortlist) -> None:
+        self.head, self.shortlist = head, shortlist
+        self.frequent = head.matrix.select(shortlist.frequent)
 
-    def best(
+    def topk(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         if normalise:
-            return self.output.best(hidden, count, asked, normalise)
-        output, lists = self.output, self.shortlist
-        inputs = output.quantise(hidden)
+            return self.head.topk(hidden, count, asked, normalise)
+        head, lists = self.head, self.shortlist
+        inputs = head.quantise(hidden)
         words, scores, _ = tally = new_tally(len(asked), count, asked.shape[1])
-        output.scan(self.frequent, inputs, np.empty((len(asked), 0), np.int64), False, tally)
+        head.scan(self.frequent, inputs, np.empty((len(asked), 0), np.int64), False, tally)
         _add_translations(
-            *(inputs, output.matrix.by_output, lists.frequent, lists.starts, lists.translations),
+            *(inputs, head.matrix.by_output, lists.frequent, lists.starts, lists.translations),
             *(asked, words, scores),
         )
         return torch.from_numpy(words), torch.from_numpy(scores)

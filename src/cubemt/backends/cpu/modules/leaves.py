@@ -15,8 +15,8 @@ from cubemt.backends.cpu.simd.compiler import PORTABLE
 from cubemt.backends.cpu.simd.vec import Floats
 from cubemt.models.attention import AdditiveAttention, Attention
 from cubemt.models.layers import Embedding, Linear, Norm
-from cubemt.models.layout import Indices, Packing, Reach
-from cubemt.models.output import Output
+from cubemt.models.layout import AttentionLayout, Indices, Packing
+from cubemt.models.lm_head import LMHead
 from cubemt.models.positions import RelativeBias
 from cubemt.models.recurrent import BidirectionalGRU, GRUGates
 from cubemt.models.rnnsearch import Tanh
@@ -156,44 +156,44 @@ class Int8Attention(Leaf):
         self.scale = float(original.scale)
         self.store, self.attend = attention.kernels_for(self.shape)
 
-    def new_memory(self, count: int, like: Tensor) -> Tensor:
+    def new_kv_cache(self, count: int, like: Tensor) -> Tensor:
         return _tensor(aligned(count * self.shape.row_bytes).reshape(count, -1))
 
-    def remember(self, projected: Tensor) -> Tensor:
-        memory = self.new_memory(len(projected), projected)
-        self.store(_array(projected), _array(memory), np.arange(len(memory)))
-        return memory
+    def to_kv_cache(self, projected: Tensor) -> Tensor:
+        kv_cache = self.new_kv_cache(len(projected), projected)
+        self.store(_array(projected), _array(kv_cache), np.arange(len(kv_cache)))
+        return kv_cache
 
     def attend_self(
         self,
         projected: Tensor,
-        reach: Reach,
+        layout: AttentionLayout,
         bias: Tensor | None,
-        memory: Tensor | None = None,
+        kv_cache: Tensor | None = None,
         nodes: Indices | None = None,
     ) -> Tensor:
-        if memory is None:
-            memory = self.remember(projected)
+        if kv_cache is None:
+            kv_cache = self.to_kv_cache(projected)
         else:
-            self.store(_array(projected), _array(memory), nodes)
-        return self.forward(projected, memory, reach, bias)
+            self.store(_array(projected), _array(kv_cache), nodes)
+        return self.forward(projected, kv_cache, layout, bias)
 
     def forward(
-        self, queries: Tensor, memory: Tensor, reach: Reach, bias: Tensor | None = None
+        self, queries: Tensor, kv_cache: Tensor, layout: AttentionLayout, bias: Tensor | None = None
     ) -> Tensor:
-        out = _empty(len(reach.query_positions), self.shape.heads * self.shape.size)
+        out = _empty(len(layout.query_positions), self.shape.heads * self.shape.size)
         self.attend(
-            *(_array(queries), self.scale, _array(memory)),
-            *(reach.keys, reach.key_counts, reach.query_starts, reach.query_positions),
-            *(reach.causal, _array(bias), _array(reach.attention), out),
+            *(_array(queries), self.scale, _array(kv_cache)),
+            *(layout.keys, layout.key_counts, layout.query_starts, layout.query_positions),
+            *(layout.causal, _array(bias), _array(layout.attention), out),
         )
         return _tensor(out)
 
 
-class Int8Output(Leaf):
+class Int8LMHead(Leaf):
     reads_source = False
 
-    def __init__(self, output: Output, engine: Engine) -> None:
+    def __init__(self, output: LMHead, engine: Engine) -> None:
         super().__init__(output, engine)
         self.matrix = Matrix(
             *(output.weight, output.offsets(), engine.arena.take),
@@ -219,7 +219,7 @@ class Int8Output(Leaf):
             weights = (matrix.weights, matrix.columns)
             topk.scan_vocabulary(*inputs, *weights, asked, normalise, tally, self.board)
 
-    def best(
+    def topk(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         best_words, scores, masses = tally = topk.new_tally(len(asked), count, asked.shape[1])
@@ -230,7 +230,7 @@ class Int8Output(Leaf):
 
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
         if normalise:
-            return self.best(hidden, 0, asked, normalise)[1]
+            return self.topk(hidden, 0, asked, normalise)[1]
         scores = _empty(*asked.shape)
         score_words(self.quantise(hidden), self.matrix.by_output, asked, scores)
         return torch.from_numpy(scores)
@@ -241,19 +241,21 @@ class Int8AdditiveAttention(Leaf):
         super().__init__(original, engine)
         self.vector = original.weight.detach().numpy()
 
-    def remember(self, keys: Tensor, values: Tensor) -> Tensor:
-        memory = np.hstack([_array(keys), _array(values)])
-        recurrent.double_exp(memory, len(self.vector))
-        return torch.from_numpy(memory)
+    def to_kv_cache(self, keys: Tensor, values: Tensor) -> Tensor:
+        kv_cache = np.hstack([_array(keys), _array(values)])
+        recurrent.double_exp(kv_cache, len(self.vector))
+        return torch.from_numpy(kv_cache)
 
-    def open(self, memory: Tensor, reach: Reach) -> tuple[Tensor, ...]:
-        return (memory,)
+    def open(self, kv_cache: Tensor, layout: AttentionLayout) -> tuple[Tensor, ...]:
+        return (kv_cache,)
 
-    def forward(self, queries: Tensor, opened: tuple[Tensor, ...], reach: Reach) -> Tensor:
+    def forward(
+        self, queries: Tensor, opened: tuple[Tensor, ...], layout: AttentionLayout
+    ) -> Tensor:
         out = _empty(*queries.shape)
         recurrent.attend_additively(
             *(_array(queries), self.vector, _array(opened[0])),
-            *(reach.keys, reach.key_counts, reach.query_starts, _array(reach.attention), out),
+            *(layout.keys, layout.key_counts, layout.query_starts, _array(layout.attention), out),
         )
         return _tensor(out)
 
@@ -310,7 +312,7 @@ _STAND_INS: dict[type[nn.Module], type[Leaf]] = {
     Norm: Int8Norm,
     Linear: Int8Linear,
     Attention: Int8Attention,
-    Output: Int8Output,
+    LMHead: Int8LMHead,
     AdditiveAttention: Int8AdditiveAttention,
     GRUGates: Int8GRUGates,
     Tanh: Int8Tanh,

@@ -1,4 +1,4 @@
-"""Dot-product attention over int8 memories, compiled for each shape of heads."""
+"""Dot-product attention over int8 cross_cache, compiled for each shape of heads."""
 
 from collections.abc import Callable
 from functools import cache
@@ -32,14 +32,14 @@ def _quantise(
 
 @cache
 def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., None]]:
-    """Return `remember` and `attend`."""
+    """Return `to_kv_cache` and `attend`."""
     heads, size, span, row_bytes = shape.heads, shape.size, shape.span, shape.row_bytes
     first_scale, row_floats = heads * span // 2, row_bytes // 4
     largest_query = min(2**15 - 1, 2**31 // (128 * span))
 
-    def remember(projected: Floats, memory: Bytes, nodes: Indices) -> None:
+    def to_kv_cache(projected: Floats, kv_cache: Bytes, nodes: Indices) -> None:
         """Store the keys and values that end each projected row at `nodes`."""
-        scales = memory.view(np.float32)
+        scales = kv_cache.view(np.float32)
         for row in range(len(projected)):
             start, target = (
                 (row + 1) * projected.shape[1] - 2 * heads * size,
@@ -47,15 +47,21 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
             )
             for head in range(2 * heads):
                 scale = _quantise(
-                    projected, start + head * size, size, span, 127.0, memory, target + head * span
+                    projected,
+                    start + head * size,
+                    size,
+                    span,
+                    127.0,
+                    kv_cache,
+                    target + head * span,
                 )
                 scales[nodes[row], first_scale + head] = scale
 
     def attend(
         projected: Floats,  # each row begins with its queries
         scale: float,
-        memory: Bytes,
-        keys: Indices,  # this and the next four are a Reach
+        kv_cache: Bytes,
+        keys: Indices,  # this and the next four are an AttentionLayout
         key_counts: Indices,
         query_starts: Indices,
         positions: Indices,
@@ -64,7 +70,11 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
         attention: Floats,  # empty, or [queries, most keys] to add the weights to
         out: Floats,
     ) -> None:
-        scales, base, radius = memory.view(np.float32), np.int64(memory.ctypes.data), len(bias) // 2
+        scales, base, radius = (
+            kv_cache.view(np.float32),
+            np.int64(kv_cache.ctypes.data),
+            len(bias) // 2,
+        )
         query = np.empty(heads * span, np.int16)
         query_scales = np.zeros(heads + LANES, np.float32)
         weights = np.empty((keys.shape[1], LANES), np.float32)
@@ -118,6 +128,6 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
                     value_sums(heads, size, base, nodes, count, weights.ctypes.data, first, target)
         keep_alive((query, weights))
 
-    for function in (remember, attend):
+    for function in (to_kv_cache, attend):
         function.__qualname__ = f"{function.__name__}_{heads}x{size}"
-    return kernel(remember), kernel(attend)
+    return kernel(to_kv_cache), kernel(attend)

@@ -66,7 +66,7 @@ def double_exp(x: Floats, width: int) -> None:
 def attend_additively(
     queries: Floats,
     weight: Floats,
-    memory: Floats,  # [tokens, e^2key | values]
+    kv_cache: Floats,  # [tokens, e^2key | values]
     keys: Indices,
     key_counts: Indices,
     query_starts: Indices,
@@ -85,8 +85,8 @@ def attend_additively(
                 start, sums = keys[group, key] * 2 * width, vec.splat(0.0)
                 for at in range(0, width, LANES):
                     own = load_some(queries, row * width + at, width - at)
-                    other = load_some(memory, start + at, width - at)
-                    vec.prefetch(memory.ctypes.data + 4 * (start + width + at))  # its values
+                    other = load_some(kv_cache, start + at, width - at)
+                    vec.prefetch(kv_cache.ctypes.data + 4 * (start + width + at))  # its values
                     sums = sums + load_some(weight, at, width - at) / fma(own, other, 1.0)
                 scores[key] = -2 * vec.total(sums)
             softmax(scores, count)
@@ -96,6 +96,8 @@ def attend_additively(
             for at in range(0, width, LANES):
                 sums = vec.splat(0.0)
                 for key in range(count):
-                    values = load_some(memory, (keys[group, key] * 2 + 1) * width + at, width - at)
+                    values = load_some(
+                        kv_cache, (keys[group, key] * 2 + 1) * width + at, width - at
+                    )
                     sums = fma(values, scores[key], sums)
                 store_some(out, row * width + at, width - at, sums)

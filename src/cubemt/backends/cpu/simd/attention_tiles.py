@@ -34,7 +34,7 @@ _SUMS_IN_REGISTERS = 16 if INSTRUCTIONS == "avx512-vnni" else 4
 
 @dataclass(frozen=True)
 class HeadShape:
-    """The layout of a memory row: int8 keys and then values, head by head, and then a float32
+    """The layout of a KV cache row: int8 keys and then values, head by head, and then a float32
     scale for each of those heads."""
 
     heads: int
@@ -111,7 +111,7 @@ def _for_shape(
 
 @intrinsic(prefer_literal=True)
 def key_products(_: Any, heads: Any, size: Any, query: Any, row: Any, first_head: Any) -> Typed:
-    """The dot products of a query with a memory row's key, for one block of heads."""
+    """The dot products of a query with a KV cache row's key, for one block of heads."""
 
     def emit(code: Emitter, shape: HeadShape, query: Any, row: Any, first_head: Any) -> Any:
         builder, span = code.builder, shape.span
@@ -134,7 +134,7 @@ def value_sums(
     _: Any,
     heads: Any,
     size: Any,
-    memory: Any,
+    kv_cache: Any,
     nodes: Any,
     count: Any,
     weights: Any,
@@ -146,7 +146,7 @@ def value_sums(
     def emit(
         code: Emitter,
         shape: HeadShape,
-        memory: Any,
+        kv_cache: Any,
         nodes: Any,
         count: Any,
         weights: Any,
@@ -165,7 +165,7 @@ def value_sums(
                 slots = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in group]
                 with cgutils.for_range(builder, count) as loop:
                     node = code.load(I64, code.address(nodes, loop.index, 8))
-                    row = code.address(memory, node, shape.row_bytes)
+                    row = code.address(kv_cache, node, shape.row_bytes)
                     own = code.address(weights, loop.index, 4 * LANES)
                     for slot, (head, at) in zip(slots, group, strict=True):
                         weight = code.load(ir.FloatType(), code.address(own, head - first, 4))

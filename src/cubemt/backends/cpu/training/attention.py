@@ -11,9 +11,9 @@ from cubemt.backends.cpu.simd import vec
 from cubemt.backends.cpu.simd.compiler import kernel, routine
 from cubemt.backends.cpu.simd.vec import LANES, Floats, fma, load_some, store_some
 from cubemt.models.attention import Attention
-from cubemt.models.layout import Indices, Reach
+from cubemt.models.layout import AttentionLayout, Indices
 
-Layout = tuple[Indices, Indices, Indices, Indices, bool]  # a Reach's first five fields
+Layout = tuple[Indices, Indices, Indices, Indices, bool]  # an AttentionLayout's first five fields
 
 
 @routine
@@ -38,7 +38,7 @@ def _add_scaled(out: Floats, target: int, factor: float, x: Floats, start: int, 
 @kernel
 def _attend(
     queries: Floats,  # each row begins with its queries
-    memory: Floats,  # each row ends with its keys and values
+    kv_cache: Floats,  # each row ends with its keys and values
     layout: Layout,
     scale: float,
     weights: Floats,  # [queries, heads, padded keys]
@@ -48,7 +48,7 @@ def _attend(
     """The forward pass, which fills `weights` and `out`, or the backward one."""
     keys, key_counts, query_starts, positions, causal = layout
     of_out, of_queries, of_memory = gradients
-    heads, width, stride = weights.shape[1], out.shape[1], memory.shape[1]
+    heads, width, stride = weights.shape[1], out.shape[1], kv_cache.shape[1]
     size = width // heads
     pulls = np.empty(weights.shape[2], np.float32)
     for group in range(len(keys)):
@@ -64,7 +64,7 @@ def _attend(
                 if not of_out.size:
                     for key in range(count):
                         own[key] = scale * _dot(
-                            queries, query, memory, keys[group, key] * stride + key_at, size
+                            queries, query, kv_cache, keys[group, key] * stride + key_at, size
                         )
                     softmax(own, count)
                     for key in range(count):
@@ -72,7 +72,7 @@ def _attend(
                             out,
                             result,
                             own[key],
-                            memory,
+                            kv_cache,
                             keys[group, key] * stride + value_at,
                             size,
                         )
@@ -80,7 +80,7 @@ def _attend(
                 mean_pull = np.float32(0)
                 for key in range(count):
                     pulls[key] = _dot(
-                        of_out, result, memory, keys[group, key] * stride + value_at, size
+                        of_out, result, kv_cache, keys[group, key] * stride + value_at, size
                     )
                     mean_pull += own[key] * pulls[key]
                 for key in range(count):
@@ -90,39 +90,43 @@ def _attend(
                     )
                     _add_scaled(of_memory, node + value_at, own[key], of_out, result, size)
                     _add_scaled(of_memory, node + key_at, of_score, queries, query, size)
-                    _add_scaled(of_queries, query, of_score, memory, node + key_at, size)
+                    _add_scaled(of_queries, query, of_score, kv_cache, node + key_at, size)
 
 
 class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, queries: Tensor, memory: Tensor | None, reach: Reach, leaf: Attention
+        context: Any,
+        queries: Tensor,
+        kv_cache: Tensor | None,
+        layout: AttentionLayout,
+        leaf: Attention,
     ) -> Tensor:
-        """Without a memory, the keys and values follow the queries in their rows."""
+        """Without a KV cache, the keys and values follow the queries in their rows."""
         own = queries.detach().contiguous().numpy()
-        layout = (
-            reach.keys,
-            reach.key_counts,
-            reach.query_starts,
-            reach.query_positions,
-            reach.causal,
+        indices = (
+            layout.keys,
+            layout.key_counts,
+            layout.query_starts,
+            layout.query_positions,
+            layout.causal,
         )
-        most_keys = reach.keys.shape[1]
+        most_keys = layout.keys.shape[1]
         weights = np.empty((len(own), leaf.heads, most_keys + -most_keys % LANES), np.float32)
         out = torch.zeros(len(own), leaf.heads * leaf.head_size)
-        other = own if memory is None else memory.detach().numpy()
-        context.arguments = (own, other, layout, leaf.scale, weights)
+        other = own if kv_cache is None else kv_cache.detach().numpy()
+        context.arguments = (own, other, indices, leaf.scale, weights)
         _attend(*context.arguments, out.numpy(), (np.empty((0, 0), np.float32),) * 3)
         return out
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         arguments, context.arguments = context.arguments, None
-        queries, memory = arguments[:2]
+        queries, kv_cache = arguments[:2]
         of_out, of_queries = gradient.contiguous().numpy(), torch.zeros(queries.shape)
-        of_memory = of_queries if memory is queries else torch.zeros(memory.shape)
+        of_memory = of_queries if kv_cache is queries else torch.zeros(kv_cache.shape)
         _attend(*arguments, of_out, (of_out, of_queries.numpy(), of_memory.numpy()))
-        return of_queries, None if memory is queries else of_memory, None, None
+        return of_queries, None if kv_cache is queries else of_memory, None, None
 
 
 class PackedAttention(Attention):
@@ -131,21 +135,21 @@ class PackedAttention(Attention):
     def attend_self(
         self,
         projected: Tensor,
-        reach: Reach,
+        layout: AttentionLayout,
         bias: Tensor | None,
-        memory: Tensor | None = None,
+        kv_cache: Tensor | None = None,
         nodes: Indices | None = None,
     ) -> Tensor:
-        if bias is None and memory is None:
-            return _Attend.apply(projected, None, reach, self)
-        return super().attend_self(projected, reach, bias, memory, nodes)
+        if bias is None and kv_cache is None:
+            return _Attend.apply(projected, None, layout, self)
+        return super().attend_self(projected, layout, bias, kv_cache, nodes)
 
     def forward(
-        self, queries: Tensor, memory: Tensor, reach: Reach, bias: Tensor | None = None
+        self, queries: Tensor, kv_cache: Tensor, layout: AttentionLayout, bias: Tensor | None = None
     ) -> Tensor:
-        if bias is None and reach.attention is None:
-            return _Attend.apply(queries, memory, reach, self)
-        return super().forward(queries, memory, reach, bias)
+        if bias is None and layout.attention is None:
+            return _Attend.apply(queries, kv_cache, layout, self)
+        return super().forward(queries, kv_cache, layout, bias)
 
 
 def use_packed_attention(model: nn.Module) -> None:

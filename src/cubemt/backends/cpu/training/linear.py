@@ -21,7 +21,7 @@ from cubemt.backends.cpu.training.gemm import (
     pack_columns,
 )
 from cubemt.models.layers import Linear
-from cubemt.models.output import Output
+from cubemt.models.lm_head import LMHead
 
 _ROWS_PER_GRADIENT = 256  # fewer are gathered first, as a recurrent layer's steps are
 _DEEPEST = 1 << 15  # rows whose products an int32 can sum
@@ -171,12 +171,12 @@ class _Use(torch.autograd.Function):
 class Int8Product:
     """One layer's product. `refresh` it whenever the layer's weights have changed."""
 
-    def __init__(self, layer: Linear | Output) -> None:
+    def __init__(self, layer: Linear | LMHead) -> None:
         self.layer = layer
 
     def refresh(self) -> None:
         layer = self.layer
-        bias = layer.offsets() if isinstance(layer, Output) else layer.bias
+        bias = layer.offsets() if isinstance(layer, LMHead) else layer.bias
         self.forwards, self.backwards = Matrix(layer.weight, bias), _Packed(layer.weight)
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -192,7 +192,7 @@ class Int8Product:
 
 def use_int8_products(model: nn.Module) -> list[Int8Product]:
     """Swap every layer's product for an int8 one, and return those, largest first."""
-    layers = [module for module in model.modules() if isinstance(module, Linear | Output)]
+    layers = [module for module in model.modules() if isinstance(module, Linear | LMHead)]
     products = [
         Int8Product(layer) for layer in sorted(layers, key=lambda layer: -layer.weight.numel())
     ]

@@ -11,7 +11,7 @@ from cubemt.models.layout import Indices, on_device, select_rows
 _BLOCK = 64  # words
 
 
-def top_words(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def block_topk(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`logits.topk(count)`. A CPU finds blocks' maxima much faster than it selects, and the best
     words lie in the best blocks or in the remainder after the last."""
     rows, words = logits.shape
@@ -25,14 +25,16 @@ def top_words(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return best, likely.gather(1, places)
 
 
-def best_of(logits: Tensor, count: int, asked: Indices, normalise: bool) -> tuple[Tensor, Tensor]:
-    """Answer `Output.best` from all the logits."""
+def topk_of_logits(
+    logits: Tensor, count: int, asked: Indices, normalise: bool
+) -> tuple[Tensor, Tensor]:
+    """Answer `LMHead.topk` from all the logits."""
     scores = logits.log_softmax(1) if normalise else logits
-    best, words = top_words(scores, count)
+    best, words = block_topk(scores, count)
     return words, torch.cat([best, scores.gather(1, on_device(asked, scores.device))], 1)
 
 
-class Output(nn.Module):
+class LMHead(nn.Module):
     """Scores words. Scores are log-probabilities, or plain logits unless `normalise`."""
 
     bans: Tensor
@@ -41,14 +43,14 @@ class Output(nn.Module):
 
     def __init__(self, config: ModelConfig, table: nn.Parameter, scale: float = 1.0) -> None:
         super().__init__()
-        words = config.target_vocabulary
+        words = config.target_vocab_size
         self.tied = config.tied_output
         self.weight = table if self.tied else empty_parameter(words, config.width)
         self.bias = empty_parameter(words) if config.output_bias else None
         self.scale = scale
         self.multiply: Multiply = functional.linear
         bans = torch.zeros(words)
-        bans[list(config.banned_words)] = -torch.inf
+        bans[list(config.banned_ids)] = -torch.inf
         self.register_buffer("bans", bans, persistent=False)
         self.register_buffer("shift", torch.zeros(()) if config.output_shift else None)
 
@@ -67,17 +69,17 @@ class Output(nn.Module):
         """[rows, width] -> logits [rows, words]"""
         return self.multiply(hidden * self.scale, self.weight, self.offsets())
 
-    def best(
+    def topk(
         self, hidden: Tensor, count: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
         """Return each row's `count` best words, best first, and the scores of those words
         followed by the scores of its `asked` words: [rows, count], [rows, count + asked]."""
-        return best_of(self.forward(hidden).float(), count, asked, normalise)
+        return topk_of_logits(self.forward(hidden).float(), count, asked, normalise)
 
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
         """Score only the `asked` words, [rows, asked]: cheap unless `normalise`."""
         if normalise:
-            return self.best(hidden, 0, asked, normalise)[1]
+            return self.topk(hidden, 0, asked, normalise)[1]
         words = on_device(asked, hidden.device)
         products = select_rows(self.weight, words) @ (hidden * self.scale)[:, :, None]
         return (products[:, :, 0] + self.offsets()[words]).float()

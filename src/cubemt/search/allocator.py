@@ -47,7 +47,7 @@ def _reclaim(links: Indices, ends: Indices, free: int, slots: Indices) -> int:
     return free
 
 
-class Lender:
+class RowAllocator:
     """Keeps a linked list of rows for each slot, and one of free rows. Those freed last are lent
     first, so that memory past the most ever lent at once is never touched."""
 
@@ -74,7 +74,7 @@ class Lender:
         self._free = _reclaim(self._links, self._ends, self._free, slots)
 
 
-class Store(Lender):
+class RowTensors(RowAllocator):
     """Tensors with a row for each row that is lent."""
 
     def __init__(self, least: int) -> None:

@@ -1,6 +1,6 @@
 """The decoding state of a changing set of sentences.
 
-Each sentence has a slot and one copy of its source memories. Each decoder row writes a new
+Each sentence has a slot and one copy of its source cross_cache. Each decoder row writes a new
 node, which points at the node it continues, so choosing among hypotheses moves no state.
 """
 
@@ -13,9 +13,9 @@ from torch import Tensor
 
 from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.models import Seq2Seq
-from cubemt.models.layout import Indices, Packing, Reach, Step, on_device, pack
+from cubemt.models.layout import AttentionLayout, Indices, Packing, Step, on_device, pack
 from cubemt.models.relation import sequence_means
-from cubemt.search.stores import Store, enlarged
+from cubemt.search.allocator import RowTensors, enlarged
 
 Stepper = Callable[[Step, list[Tensor], list[Tensor]], Tensor]  # as `Seq2Seq.step`
 
@@ -67,10 +67,12 @@ def _with_sources(
     return joined
 
 
-class Pool:
+class BatchCache:
     def __init__(self, model: Seq2Seq, stepper: Stepper | None = None) -> None:
         self.model, self.device, self.stepper = model, model.device, stepper or model.step
-        self.memories, self.states = (Store(_LEAST_ROWS[self.device.type]) for _ in range(2))
+        self.cross_cache, self.states = (
+            RowTensors(_LEAST_ROWS[self.device.type]) for _ in range(2)
+        )
         self.source_rows = np.zeros((0, 0), np.int64)  # [slots, longest source]
         self.source_lengths = np.zeros(0, np.int64)
         self.tokens = np.zeros(0, np.int64)  # [memory rows]
@@ -79,12 +81,12 @@ class Pool:
     def admit(self, slots: Indices, sources: Sequence[Sequence[int]]) -> None:
         tokens, packing = pack(sources)
         encoded = self.model.encode(on_device(tokens, self.device), packing)
-        rows = self.memories.take_rows(
+        rows = self.cross_cache.take_rows(
             slots[packing.owners],
             lambda size: [memory.new_empty(size, *memory.shape[1:]) for memory in encoded],
         )
         places = on_device(rows, self.device)
-        for stored, memory in zip(self.memories.tensors, encoded, strict=True):
+        for stored, memory in zip(self.cross_cache.tensors, encoded, strict=True):
             if stored.is_cpu and not stored.is_floating_point():
                 stored.numpy()[rows] = memory.numpy()  # whole rows at a time, unlike PyTorch
             else:
@@ -97,11 +99,11 @@ class Pool:
         self.source_lengths = enlarged(self.source_lengths, [slots.max() + 1])
         self.source_rows[slots, : packing.longest] = rows[packing.table]
         self.source_lengths[slots] = packing.lengths
-        self.tokens = enlarged(self.tokens, [self.memories.size])
+        self.tokens = enlarged(self.tokens, [self.cross_cache.size])
         self.tokens[rows] = tokens
 
     def release(self, slots: Indices) -> None:
-        self.memories.release(slots)
+        self.cross_cache.release(slots)
         self.states.release(slots)
 
     def with_sources(self, slots: Indices, words: Indices) -> Indices:
@@ -109,7 +111,7 @@ class Pool:
         return _with_sources(words, slots, self.source_rows, self.source_lengths, self.tokens)
 
     def _new_nodes(self, slots: Indices, parents: Indices) -> Indices:
-        like = self.memories.tensors[0]
+        like = self.cross_cache.tensors[0]
         nodes = self.states.take_rows(slots, lambda size: self.model.new_states(size, like))
         if len(self.parents) < self.states.size:
             self.parents = enlarged(self.parents, [self.states.size])
@@ -132,16 +134,16 @@ class Pool:
         nodes, history = self._new_nodes(slots, parents), None
         if not self.model.recurrent:
             paths = _trace(self.parents, nodes, positions)
-            history = Reach(paths, positions + 1, np.arange(len(nodes) + 1), positions)
+            history = AttentionLayout(paths, positions + 1, np.arange(len(nodes) + 1), positions)
 
         starts = runs(slots)
         sentences = slots[starts[:-1]]
         lengths = self.source_lengths[sentences]
         keys = self.source_rows[sentences, : lengths.max()]
         attention = torch.zeros(2, len(nodes), keys.shape[1], device=self.device) if align else None
-        first = source = Reach(keys, lengths, starts, positions)
+        first = source = AttentionLayout(keys, lengths, starts, positions)
         if attention is not None:
             first, source = (replace(source, attention=part) for part in attention)
 
         step = Step(words, source, first, history, self.source_rows[slots, 0], parents, nodes)
-        return self.stepper(step, self.memories.tensors, self.states.tensors), nodes, attention
+        return self.stepper(step, self.cross_cache.tensors, self.states.tensors), nodes, attention
