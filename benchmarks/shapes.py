@@ -12,6 +12,7 @@ from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.models import build_model
 from cubemt.models.base import initialise
 from cubemt.models.layers import Linear
+from cubemt.models.replacing import replace_modules
 
 OPUS_WORDS = 58_101
 
@@ -46,7 +47,10 @@ def write_opus_shaped(folder: Path) -> None:
 def peak_rate() -> float:
     """Int8 multiply-adds a second on one core, for a product that stays in the cache."""
     initialise(layer := Linear(2048, 256))
-    leaf, x = Engine().convert(layer.requires_grad_(False)), torch.randn(96, 2048)
+    leaf, x = (
+        replace_modules(layer.requires_grad_(False), Engine().replacements()),
+        torch.randn(96, 2048),
+    )
 
     def once() -> float:
         started = time.perf_counter()

@@ -120,7 +120,7 @@ def test_a_full_disk_is_passed_over(tmp_path):
 @pytest.fixture
 def fits(t5, tmp_path, monkeypatch):
     """An empty cache, and a list that grows with each fit. The fits themselves are replayed."""
-    factors = calibration._cached(t5.runtime, t5.runtime.model.lm_head, t5.frame())
+    factors = calibration.low_rank_factors(t5.runtime, t5.runtime.model.lm_head, t5.frame())
     made = []
     monkeypatch.setattr(calibration, "_calibrate", lambda *_: made.append(1) or factors)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -128,7 +128,7 @@ def fits(t5, tmp_path, monkeypatch):
 
 
 def screened(translator):
-    translator._screens = calibration.LowRankHeads(translator.runtime)
+    translator._heads._low_rank.clear()
     return translator.translate_detailed(["The house is small."])
 
 
@@ -144,12 +144,12 @@ def test_a_damaged_screen_is_fitted_again(t5, fits, tmp_path, damage):
 def test_a_screen_is_used_with_nowhere_to_write(t5, fits, tmp_path):
     (tmp_path / "cubemt").touch()
     assert screened(t5)[0].text == "Das Haus ist klein."
-    assert t5._screens.get(t5.frame()) is not None
+    assert t5._heads.low_rank(t5.frame()) is not None
 
 
 def test_models_that_share_an_output_layer_do_not_share_a_screen(t5, fits):
     original = open_checkpoint(T5_SMALL)
-    name = next(name for name in original.tensors if name.endswith("leave.weight"))
+    name = next(name for name in original.tensors if name.endswith("out_proj.weight"))
     tuned = original.tensors | {name: lambda: torch.mul(original.tensors[name](), 1.01)}
     screened(t5)
     screened(Translator(replace(original, tensors=tuned), target="de"))

@@ -107,9 +107,11 @@ def test_search_output_matches(both, beam, stops_early, penalty):
                 else {}
             ),
         )
-        assert [*both.frame.forced, *best.tokens, *[both.own.eos_id] * best.complete] == expected[
-            0, 1:
-        ].tolist()
+        assert [
+            *both.frame.forced,
+            *best.token_ids,
+            *[both.own.eos_id] * best.complete,
+        ] == expected[0, 1:].tolist()
 
 
 def test_int8_scores_stay_close(both):

@@ -63,15 +63,15 @@ def test_every_search_finds_what_the_cpu_does(kind):
             requests = [Request(source, 10, align=align) for source in sources]
             found, search = search_on(runtime, requests, method=method)
             for (best, *_), (wanted, *_) in zip(found, expected, strict=True):
-                assert best.tokens == wanted.tokens
+                assert best.token_ids == wanted.token_ids
                 assert best.score == pytest.approx(wanted.score, abs=1e-3)
             if align:
                 same = [
-                    own[0].focus == other[0].focus
+                    own[0].alignment == other[0].alignment
                     for own, other in zip(found, expected, strict=True)
                 ]
                 assert np.mean(same) > 0.8
-    assert search.pool.stepper.graphs
+    assert search.cache.step_function.graphs
 
 
 @pytest.mark.parametrize("kind", ["t5-like", "rnnsearch"])
@@ -82,7 +82,7 @@ def test_graphs_follow_a_pool_that_grows_and_long_sentences(kind):
         found, search = search_on(runtime, requests, method="beam")
         for source, (best, *_) in [*zip(sources, found, strict=True)][::40]:
             assert best.log_probability == pytest.approx(rescore(reference, source, best), rel=1e-3)
-    assert search.pool.states.size > search.pool.states.least
+    assert search.cache.self_cache.size > search.cache.self_cache.least
 
 
 @pytest.mark.parametrize("kind", KINDS)

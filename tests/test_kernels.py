@@ -19,6 +19,7 @@ from cubemt.models.base import initialise
 from cubemt.models.layers import ACTIVATIONS, Linear, Norm
 from cubemt.models.layout import AttentionLayout, Packing
 from cubemt.models.lm_head import LMHead, block_topk
+from cubemt.models.replacing import replace_modules
 
 
 @pytest.fixture(autouse=True)
@@ -29,10 +30,7 @@ def _seeded_inference():
 
 
 def converted(module, engine=None):
-    engine, module = engine or Engine(), copy.deepcopy(module)
-    for name, child in module.named_children():
-        setattr(module, name, engine.convert(child))
-    return engine.convert(module)
+    return replace_modules(copy.deepcopy(module), (engine or Engine()).replacements())
 
 
 def randomised(module):

@@ -99,7 +99,11 @@ def test_a_translator_pickles_by_its_settings(tiny, tmp_path, monkeypatch):
     pickled = pickle.dumps(original)
     copy = pickle.loads(pickled)
     assert len(pickled) < 1000
-    assert (copy.runtime.threads, copy.runtime.engine) == (1, None)
+    assert (copy.runtime.threads, copy.runtime.workers, copy.runtime.backend.helpers) == (
+        1,
+        1,
+        None,
+    )
     assert translations(copy) == translations(original)
 
 

@@ -1,5 +1,6 @@
 import heapq
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,10 +9,13 @@ from toys import END, KINDS, START, WORDS, config_of, rescore, run_search, seque
 
 from cubemt.errors import ModelError
 from cubemt.models.base import Seq2Seq
+from cubemt.runtime.scoring import token_scores
+from cubemt.search import methods
 from cubemt.search.allocator import RowAllocator
+from cubemt.search.expansion import group_by_token
 from cubemt.search.loop import Search, search_all
 from cubemt.search.options import Request, SearchOptions
-from cubemt.search.picking import ANY_WORD, Grid, group_by_word, pick
+from cubemt.search.picking import ANY_TOKEN, Grid, pick
 
 METHODS = ["beam", "ncp", "acp", "cube"]
 SOURCES = sequences(12)
@@ -25,11 +29,11 @@ def pops(scores, groups, words, word_scores, **options):
         np.array(word_scores, np.float32),
     )
     grid = Grid(np.array([0, len(scores)]), *arrays)
-    picks = pick(grid, SearchOptions(**options), END, np.array([ANY_WORD]), np.array([0]))
+    picks = pick(grid, SearchOptions(**options), END, np.array([ANY_TOKEN]), np.array([0]))
     return [
         *zip(
-            picks.rows.tolist(),
-            picks.words.tolist(),
+            picks.hypotheses.tolist(),
+            picks.token_ids.tolist(),
             (-picks.scores).round(4).tolist(),
             strict=True,
         )
@@ -38,7 +42,7 @@ def pops(scores, groups, words, word_scores, **options):
 
 @pytest.mark.parametrize("method", ["ncp", "acp"])
 def test_the_talks_worked_example(method):
-    leaders, groups = group_by_word(np.zeros(4, np.int64), np.array([433, 35, 35, 35]))
+    leaders, groups = group_by_token(np.zeros(4, np.int64), np.array([433, 35, 35, 35]))
     assert len(groups) / len(leaders) == 2
     assert leaders.tolist() == [1, 0]
     words, costs = [[8, 880, 29], [674, 8357, 1]], [[0.8, 1.2, 3.3], [0.1, 2.5, np.inf]]
@@ -51,7 +55,7 @@ def test_picking_pops_what_the_papers_heap_does(seed):
     random = np.random.default_rng(seed)
     beam = int(random.integers(1, 9))
     scores = np.sort(random.uniform(0, 3, beam))
-    leaders, groups = group_by_word(np.zeros(beam, np.int64), random.integers(3, size=beam))
+    leaders, groups = group_by_token(np.zeros(beam, np.int64), random.integers(3, size=beam))
     costs = np.sort(random.uniform(0, 4, (len(leaders), beam)).astype(np.float32))
     words = np.array([random.permutation(50)[:beam] + 1 for _ in leaders])
     members = [np.flatnonzero(groups == group) for group in range(len(leaders))]
@@ -102,15 +106,36 @@ class TestEveryModelUnderEverySearch:
             if precision == "int8":
                 assert alone == batched
             else:
-                assert alone[0].tokens == batched[0].tokens
+                assert alone[0].token_ids == batched[0].token_ids
                 assert alone[0].score == pytest.approx(batched[0].score, abs=1e-4)
 
     def test_a_beam_of_one_is_greedy(self, kind, method, precision):
-        model = toy(kind, precision)
-        assert (
-            run_search(model, SOURCES, method=method, beam=1)[0]
-            == run_search(model, SOURCES, method="beam", beam=1)[0]
-        )
+        found, _ = run_search(toy(kind, precision), SOURCES[:4], method=method, beam=1)
+        assert [best.token_ids for (best,) in found] == greedy_by_full_passes(kind, precision)
+
+
+@cache
+def greedy_by_full_passes(kind, precision, limit=10):
+    """It shares no code with search: each next token is scored after the whole prefix."""
+    model, outputs = toy(kind, precision), []
+    for source in SOURCES[:4]:
+        prefix = []
+        while len(prefix) < limit:
+            pairs = [(source, [*prefix, token]) for token in range(WORDS)]
+            scores = token_scores(model, START, pairs)[0].reshape(WORDS, -1)
+            if (best := int(scores[:, -1].argmax())) == END:
+                break
+            prefix.append(best)
+        outputs.append(prefix)
+    return outputs
+
+
+def test_a_new_search_needs_only_its_entry(monkeypatch):
+    monkeypatch.setitem(methods.METHODS, "shrinking", methods.Method(shrinks=True))
+    model = toy("transformer", "int8")
+    found, _ = run_search(model, SOURCES, method="shrinking")
+    assert found == run_search(model, SOURCES, method="beam", shrinks=True)[0]
+    assert found != run_search(model, SOURCES, method="beam")[0]
 
 
 class TableModel(Seq2Seq):
@@ -127,11 +152,16 @@ class TableModel(Seq2Seq):
 
     decode = None
 
-    def new_states(self, nodes, like):
-        return [torch.zeros(nodes, dtype=torch.int64)]
+    reads_history = False
+
+    def stateful_layers(self):
+        return [self]
+
+    def new_state(self, nodes, like):
+        return torch.zeros(nodes, dtype=torch.int64)
 
     def step(self, step, cross_cache, states):
-        tokens = torch.from_numpy(step.words)
+        tokens = torch.from_numpy(step.token_ids)
         before = torch.where(torch.from_numpy(step.parents) < 0, START, states[0][step.parents])
         states[0][step.nodes] = tokens
         return self.logits[before, tokens]
@@ -145,7 +175,7 @@ def test_merging_loses_nothing_if_only_the_last_word_matters(method, seed):
     (merged,), statistics = run_search(model, SOURCES[:1], method=method, beam=6)
     (plain,), _ = run_search(model, SOURCES[:1], method="beam", beam=6, shrinks=True)
     assert [h.score for h in merged] == pytest.approx([h.score for h in plain])
-    assert merged[0].tokens == plain[0].tokens
+    assert merged[0].token_ids == plain[0].token_ids
     assert 1 <= statistics.merging_rate <= 6
 
 
@@ -157,7 +187,9 @@ def test_a_non_leader_can_win_in_ncp_but_not_in_acp():
     logits[2, 3, 4] = 0  # and the other is not
     logits[3, [4, 5], END] = 0
     best = {
-        method: run_search(TableModel(logits), SOURCES[:1], method=method, beam=2)[0][0][0].tokens
+        method: run_search(TableModel(logits), SOURCES[:1], method=method, beam=2)[0][0][
+            0
+        ].token_ids
         for method in METHODS[:3]
     }
     assert best == {"beam": [2, 3, 4], "ncp": [2, 3, 4], "acp": [1, 3, 4]}
@@ -181,21 +213,21 @@ def test_the_length_penalty_ranks_finished_hypotheses():
             toy("transformer"), SOURCES, method="beam", length_penalty=penalty
         )[0]:
             scores = [
-                h.log_probability / (len(h.tokens) + h.complete) ** penalty for h in hypotheses
+                h.log_probability / (len(h.token_ids) + h.complete) ** penalty for h in hypotheses
             ]
             assert [h.score for h in hypotheses] == sorted(scores, reverse=True)
-            assert len({tuple(h.tokens) for h in hypotheses}) == 4
+            assert len({tuple(h.token_ids) for h in hypotheses}) == 4
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_waiting_sentences_take_the_places_of_finished_ones(method):
     model, sources = toy("transformer", "int8"), sequences(60)
     search = Search(model, START, END, SearchOptions(method=method))
-    search.capacity = search.room = 100
+    search.room, search._enough_room = 100, 25
     found = search_all(
         search, [Request(source, 3 + index % 9, align=True) for index, source in enumerate(sources)]
     )
-    assert len(search.beams.table) <= 7
+    assert len(search.beams.sentences) <= 7
     for index, source in enumerate(sources):
         assert [found[index]] == run_search(model, [source], 3 + index % 9, method=method)[0]
 
@@ -206,14 +238,12 @@ def test_a_beam_wider_than_the_vocabulary_never_picks_a_banned_word():
             toy("rnnsearch", precision), SOURCES[:1], 4, method="beam", beam=40
         )
         assert len(hypotheses) == 40
-        assert all(START not in h.tokens and np.isfinite(h.score) for h in hypotheses)
+        assert all(START not in h.token_ids and np.isfinite(h.score) for h in hypotheses)
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 @pytest.mark.parametrize("method", METHODS)
 def test_unnormalised_scores_are_sums_of_logits(method, precision):
-    from cubemt.runtime.scoring import token_scores
-
     model = toy("rnnsearch", precision)
     options = replace(SearchOptions(), method=method, normalise=False)
     found = search_all(
@@ -221,22 +251,22 @@ def test_unnormalised_scores_are_sums_of_logits(method, precision):
     )
     for source, (best, *_) in zip(SOURCES, found, strict=True):
         _, logits = token_scores(
-            model, START, [(source, best.tokens + [END] * best.complete)], logits=True
+            model, START, [(source, best.token_ids + [END] * best.complete)], logits=True
         )
         assert best.log_probability == pytest.approx(logits.sum(), abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_lender_never_lends_a_row_twice_and_reuses_freed_ones(seed):
-    random, lender, lent, most = np.random.default_rng(seed), RowAllocator(least=4), {}, 0
+def test_an_allocator_never_gives_a_row_twice_and_reuses_freed_ones(seed):
+    random, allocator, lent, most = np.random.default_rng(seed), RowAllocator(least=4), {}, 0
     for _ in range(200):
         slots = random.integers(9, size=random.integers(12))
-        for row, slot in zip(lender.take(slots).tolist(), slots, strict=True):
-            assert row not in lent and row < lender.size
+        for row, slot in zip(allocator.allocate(slots).tolist(), slots, strict=True):
+            assert row not in lent and row < allocator.size
             lent[row] = slot
         most = max(most, len(lent))
         assert max(lent, default=-1) < most
-        lender.release(released := random.permutation(12)[: random.integers(4)])
+        allocator.release(released := random.permutation(12)[: random.integers(4)])
         lent = {row: slot for row, slot in lent.items() if slot not in released}
 
 
@@ -246,7 +276,7 @@ def test_a_lender_never_lends_a_row_twice_and_reuses_freed_ones(seed):
 @pytest.mark.parametrize("kind", ["transformer", "transformer+relations", "t5-like"])
 def test_a_sentence_whose_scores_are_not_finite_fails_alone(kind, precision, value, monkeypatch):
     model, bad = toy(kind, precision), Request([END, *range(1, 15), END], 10)
-    expected = [found[0].tokens for found in run_search(model, SOURCES)[0]]
+    expected = [found[0].token_ids for found in run_search(model, SOURCES)[0]]
     embed = model.source_embedding.forward
 
     def poisoned(tokens):
@@ -263,6 +293,6 @@ def test_a_sentence_whose_scores_are_not_finite_fails_alone(kind, precision, val
     while search.sentences:
         found.update(search.step())
     assert found.pop("bad") == []
-    assert [found[index][0].tokens for index in sorted(found)] == expected
+    assert [found[index][0].token_ids for index in sorted(found)] == expected
     with pytest.raises(ModelError, match="not finite"):
         search_all(search, [bad])

@@ -26,7 +26,7 @@ WORDS = 900
 def shortlisted(width, seed=0):
     model = fresh_model("rnnsearch", width=width, source_vocab_size=WORDS, target_vocab_size=WORDS)
     tensors = {name: weight.detach for name, weight in model.named_parameters()}
-    model = Checkpoint(None, model.config, None, tensors).load(Engine().convert)
+    model = Checkpoint(None, model.config, None, tensors).load(Engine().replacements())
     random = np.random.default_rng(seed)
     starts = starts_of(random.integers(6, size=WORDS))
     frequent = np.sort(random.permutation(WORDS)[:70])
@@ -43,7 +43,7 @@ def test_a_shortlist_changes_no_score(width):
     ranked, logits = model.lm_head.topk(hidden, WORDS - 1, asked, False)
     words, scores = head.topk(hidden, 9, asked, False)
     for row, own in enumerate(asked):
-        allowed = head.shortlist.words_for(own)
+        allowed = head.shortlist.token_ids_for(own)
         places = [at for at, word in enumerate(ranked[row].tolist()) if word in allowed][:9]
         assert torch.equal(words[row], ranked[row, places])
         assert torch.equal(scores[row], torch.cat([logits[row, places], logits[row, -5:]]))
@@ -55,8 +55,8 @@ def test_each_sentence_has_its_own_list_whatever_the_batch(method):
     options = {"method": method, "head": head, "normalise": False}
     for source, found in zip(sources, run_search(model, sources, **options)[0], strict=True):
         assert [found] == run_search(model, [source], **options)[0]
-        assert {*found[0].tokens} <= head.shortlist.words_for(source)
-        target = found[0].tokens + [END] * found[0].complete
+        assert {*found[0].token_ids} <= head.shortlist.token_ids_for(source)
+        target = found[0].token_ids + [END] * found[0].complete
         _, logits = token_scores(model, START, [(source, target)], logits=True)
         assert found[0].log_probability == pytest.approx(logits.sum(), abs=1e-4)
 

@@ -227,7 +227,7 @@ def test_constrained_search_meets_its_constraints_beside_free_sentences():
     ]
     assert len(complete) >= 5
     for source, best in complete:
-        spelt = "".join(chr(ord("a") + token) for token in best.tokens)
+        spelt = "".join(chr(ord("a") + token) for token in best.token_ids)
         assert (
             re.search("[df]e", spelt)
             and re.search("g.*hd", spelt)

@@ -11,6 +11,7 @@ from torch.nn import functional
 from toys import END, START, fresh_model, sequences
 
 from cubemt.models.layout import pack
+from cubemt.models.rnnsearch import RNNSearch
 from cubemt.training.optim import oracles
 from cubemt.training.optim.losses import token_losses
 from cubemt.training.optim.objective import Objective
@@ -18,7 +19,7 @@ from cubemt.training.optim.optimiser import orthogonalise
 from cubemt.training.recipe import Oracle, load_recipe
 
 BATCH = [*zip(sequences(40), sequences(40, seed=1), strict=True)]
-TOKENIZER = SimpleNamespace(start=START, end=END)
+TOKENIZER = SimpleNamespace(bos_id=START, eos_id=END)
 ARCHITECTURES = ["transformer", "rnnsearch"]
 
 
@@ -68,7 +69,7 @@ def fed_words(objective, batch, gold, sentences=None):
         lambda _, inputs: seen.append(inputs[0])
     )
     objective(batch, gold, np.random.default_rng(0), sentences)
-    if objective.model.recurrent:  # it embeds step by step
+    if isinstance(objective.model, RNNSearch):  # it embeds step by step
         return torch.cat(seen).numpy()[target.positions * len(batch) + target.owners], target
     return seen[-1].numpy(), target
 
@@ -100,7 +101,7 @@ def test_the_recurrent_word_oracle_follows_its_own_mixed_inputs():
         objective.model.eval(), [source for source, _ in BATCH], method="beam", beam=1
     )
     for fed, (best,) in zip(np.split(words, target.starts[1:-1]), greedy, strict=True):
-        assert fed[1:].tolist() == best.tokens[: len(fed) - 1]
+        assert fed[1:].tolist() == best.token_ids[: len(fed) - 1]
 
 
 @pytest.mark.parametrize("scale", [1.0, 0.5])

@@ -46,7 +46,7 @@ def test_callers_on_many_threads_get_their_own_answers(t5):
 
 
 def test_the_screen_agrees_with_the_full_softmax(t5):
-    assert t5._screens.get(t5.frame()) is not None
+    assert t5._heads.low_rank(t5.frame()) is not None
     for screened, full in zip(
         *(t5.translate_detailed(ENGLISH, full_softmax=on) for on in (False, True)), strict=True
     ):
@@ -62,7 +62,7 @@ def test_a_screen_that_fails_its_check_is_not_used(monkeypatch, tmp_path):
         calibration, "fit", lambda output, hidden: fit(output, torch.randn_like(hidden))
     )
     translator = Translator(T5_SMALL, target="de")
-    assert translator._screens.get(translator.frame()) is None
+    assert translator._heads.low_rank(translator.frame()) is None
     assert translator.translate(["The house is small."]) == ["Das Haus ist klein."]
 
 

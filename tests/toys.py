@@ -53,7 +53,7 @@ def toy(kind, precision="float32"):
     trained = fresh_model(kind)
     tensors = {name: weight.detach for name, weight in trained.named_parameters()}
     checkpoint = Checkpoint(Path("toy"), trained.config, None, tensors)
-    return checkpoint.load(Engine().convert) if precision == "int8" else checkpoint.load()
+    return checkpoint.load(Engine().replacements()) if precision == "int8" else checkpoint.load()
 
 
 def sequences(count, seed=0, longest=9):
@@ -73,5 +73,5 @@ def run_search(model, sources, limit=10, **options):
 
 def rescore(model, source, hypothesis):
     """A hypothesis's log-probability, from one teacher-forced pass."""
-    target = hypothesis.tokens + [END] * hypothesis.complete
+    target = hypothesis.token_ids + [END] * hypothesis.complete
     return token_scores(model, START, [(source, target)])[0].sum()

@@ -1,6 +1,5 @@
 """A stored model, and how its tensors are poured into modules."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq, build_model
 from cubemt.models.base import stored_buffers
 from cubemt.models.config import ModelConfig
+from cubemt.models.replacing import Replacements, replace_modules, speed_up_lookups
 from cubemt.models.shortlist import Shortlist
 from cubemt.text.tokenizer import Tokenizer
 
@@ -64,21 +64,18 @@ class Checkpoint:
             found = f"{name} is {list(tensor.shape)}, not {list(shape)}"
             raise ModelError(f"{self.folder} is corrupt: {found}")
 
-    def load(self, convert: Callable[[nn.Module], nn.Module] | None = None) -> Seq2Seq:
-        """Build the model for inference. Each module is converted as soon as it is filled, so
+    def load(self, replacements: Replacements | None = None) -> Seq2Seq:
+        """Build the model for inference. Each module is replaced as soon as it is filled, so
         the float weights need never be in memory all at once."""
         model = build_model(self.config).requires_grad_(False)
-        self.fill_buffers(model)
         unfilled = {name for name, _ in model.named_parameters()}  # a tied one has one name
 
         def fill(module: nn.Module, prefix: str) -> None:
             for name, parameter in module.named_parameters(recurse=False):
                 if prefix + name in unfilled:
                     parameter.data = self.read(prefix + name, parameter.shape)
-            for name, child in [*module.named_children()]:
-                fill(child, f"{prefix}{name}.")
-                setattr(module, name, child := convert(child) if convert else child)
-                vars(module)[name] = child  # found without the slow `Module.__getattr__`
 
-        fill(model, "")
+        self.fill_buffers(model)
+        replace_modules(model, replacements or {}, fill)
+        speed_up_lookups(model)
         return model.eval()

@@ -1,6 +1,7 @@
 """`cubemt translate`"""
 
 from contextlib import closing
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,10 +11,16 @@ from cubemt.cli import options
 from cubemt.cli.progress import say, with_progress
 from cubemt.documents.formats import TRANSLATABLE, choose_format
 from cubemt.errors import InputError
-from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method
+from cubemt.search.methods import METHODS
+from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN
 
 if TYPE_CHECKING:
     from cubemt.translator.translator import Options
+
+
+# Typer lists an enumeration's values as the choices.
+Method = StrEnum("Method", [*METHODS])  # type: ignore[misc]
+Format = StrEnum("Format", TRANSLATABLE)  # type: ignore[misc]
 
 
 def translate(
@@ -23,17 +30,14 @@ def translate(
     path: Annotated[Path | None, Option("--input", "-i", help="By default, stdin.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
     kind: Annotated[
-        str | None,
-        Option(
-            "--format", help=f"{', '.join(TRANSLATABLE)}. By default, by the input's extension."
-        ),
+        Format | None, Option("--format", help="By default, by the input's extension.")
     ] = None,
     glossary: Annotated[Path | None, Option(help="A CSV or TSV file of terms to enforce.")] = None,
     glossary_encoding: options.GlossaryEncoding = "utf-8",
     review_mark: Annotated[
         bool, Option(help="In PO and XLIFF files, mark translations as needing review.")
     ] = True,
-    search: Annotated[Method, Option(help="`--search beam --beam 1` is greedy.")] = "cube",
+    search: Annotated[Method, Option(help="`--search beam --beam 1` is greedy.")] = Method["cube"],
     beam: Annotated[int, Option(help="The most hypotheses to keep.")] = DEFAULT_BEAM,
     margin: Annotated[
         float, Option(help="How far behind `cube` keeps a hypothesis, in nats.")
@@ -76,7 +80,7 @@ def translate(
     )
     frame = translator.frame()
     settings: Options = {
-        "search": search,
+        "search": search.value,
         "beam": beam,
         "margin": margin,
         "length_penalty": length_penalty,

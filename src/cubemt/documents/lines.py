@@ -19,7 +19,8 @@ from cubemt.text.files import read_lines, writing
 from cubemt.text.wrapped import Unwrapper, group_lines
 
 if TYPE_CHECKING:
-    from cubemt.translator.translator import Options, Translator
+    from cubemt.translator.options import Options
+    from cubemt.translator.translator import Translator
 
 _PATIENCE = 0.1  # seconds for which a pipe's line, stopped in mid-sentence, waits for the next
 # JSON allows these in a string, but some readers end a line at them.

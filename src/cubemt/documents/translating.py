@@ -16,7 +16,8 @@ from cubemt.errors import InputError
 from cubemt.text.files import writing
 
 if TYPE_CHECKING:
-    from cubemt.translator.translator import Options, Translator
+    from cubemt.translator.options import Options
+    from cubemt.translator.translator import Translator
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from cubemt.guard.masking import Masked, mask
 from cubemt.guard.restoring import restore
 from cubemt.guard.results import Alternative, Link, Translation
 from cubemt.guard.segment import Segment
-from cubemt.guard.spelling import guess_umlauts
+from cubemt.guard.spelling import guess_unknown
 from cubemt.runtime.scheduler import Task
 from cubemt.search.constraints import Constraints
 from cubemt.search.options import Hypothesis
 from cubemt.text.edits import Edit, Edited
-from cubemt.text.languages import short_code
 from cubemt.text.numbers import (
     clearer_numbers,
     compare_numbers,
@@ -146,12 +145,11 @@ class Attempt:
 
     def _read(self, hypothesis: Hypothesis) -> Checked:
         context, vocabulary = self.context, self.context.tokenizer.target
-        unknown = hypothesis.tokens.count(vocabulary.unknown)
-        german = unknown and short_code(context.frame.target or "") == "de"
-        guesses = guess_umlauts(hypothesis.tokens, vocabulary) if german else {}
+        unknown = hypothesis.token_ids.count(vocabulary.unknown)
+        guesses = guess_unknown(hypothesis.token_ids, vocabulary, context.frame.target)
         output, links = context.read(self.masked.text, hypothesis, guesses)
         judged, faults = self.judge(output, links)
-        faults.looping = may_loop(hypothesis.tokens) and loops(self.masked, output)
+        faults.looping = may_loop(hypothesis.token_ids) and loops(self.masked, output)
         faults.unknown = unknown > len(guesses)
         faults.cut_off = not hypothesis.complete
         translation = Translation(
@@ -171,7 +169,7 @@ class Attempt:
             request = request._replace(align=True)
         if failed:
             request = request._replace(constraints=self.constraints(failed))
-            if options.method != "cube":
+            if options.strategy.expansion != "exact":
                 options = replace(options, method="beam")
         hypotheses = yield options, request
         if not hypotheses:

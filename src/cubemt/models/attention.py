@@ -1,4 +1,4 @@
-"""Attention leaves. Each owns the layout of its KV cache: callers only index its rows."""
+"""Attention. Each kind owns the format of its KV cache: callers only index its rows."""
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,9 @@ class Attention(nn.Module):
 
     def __init__(self, heads: int, head_size: int, scale: float) -> None:
         super().__init__()
-        self.heads, self.head_size, self.scale = heads, head_size, scale
+        self.heads = heads
+        self.head_size = head_size
+        self.scale = scale
 
     def new_kv_cache(self, rows: int, like: Tensor) -> Tensor:
         return like.new_empty(rows, 2 * self.heads * self.head_size)
@@ -58,7 +60,7 @@ class Attention(nn.Module):
             radius = len(bias) // 2
             columns = padded.offsets.clamp(-radius, radius) + radius
             scores = scores + select_rows(bias, columns).permute(0, 3, 1, 2)
-        weights = scores.masked_fill(padded.hidden[:, None], -torch.inf).softmax(3)
+        weights = scores.masked_fill(padded.masked[:, None], -torch.inf).softmax(3)
         if layout.attention is not None:
             layout.attention += _unpad(weights.sum(1), padded)
         return _unpad((weights @ v).transpose(1, 2).flatten(2), padded)
@@ -89,7 +91,7 @@ class AdditiveAttention(nn.Module):
         keys, values = opened  # [groups, keys, width]
         pairs = select_rows(queries, padded.queries)[:, :, None] + keys[:, None]
         scores = pairs.tanh() @ self.weight  # [groups, queries, keys]
-        weights = scores.masked_fill(padded.hidden, -torch.inf).softmax(2)
+        weights = scores.masked_fill(padded.masked, -torch.inf).softmax(2)
         if layout.attention is not None:
             layout.attention += _unpad(weights, padded)
         return _unpad(weights @ values, padded)

@@ -1,8 +1,9 @@
 """What search, scoring and training may ask of any architecture."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -24,10 +25,18 @@ class Feedback:
     choose: Callable[[Tensor], Tensor]
 
 
+class StatefulLayer(Protocol):
+    """A decoder layer that keeps something from one step to the next, in a row for each node."""
+
+    reads_history: bool  # whether it reads all a node's ancestors, and not just its parent
+
+    def new_state(self, nodes: int, like: Tensor) -> Tensor: ...
+
+
 class Seq2Seq(nn.Module, ABC):
     """An encoder and a decoder. The model holds no decoding state: its caller does."""
 
-    recurrent = False  # whether one node holds a whole decoder state, so that states have a mean
+    encodes_sequentially = False  # whether the encoder's time depends little on its batch's size
 
     def __init__(self, config: ModelConfig, embedding_scale: float, output_scale: float) -> None:
         super().__init__()
@@ -46,27 +55,31 @@ class Seq2Seq(nn.Module, ABC):
         return self.source_embedding.weight.device
 
     @abstractmethod
-    def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
-        """Return the cross_cache that the decoder reads, each with a row per source token."""
+    def encode(self, token_ids: Tensor, source: Packing) -> list[Tensor]:
+        """Return the cross-attention cache: tensors with a row for each source token."""
 
     @abstractmethod
     def decode(
         self,
-        tokens: Tensor,
+        token_ids: Tensor,
         target: Packing,
         cross_cache: list[Tensor],
         source: Packing,
         feedback: Feedback | None = None,
     ) -> Tensor:
-        """Read whole target inputs, and return the output layer's input: [tokens, width]."""
+        """Read whole target inputs, and return the LM head's input: [tokens, width]."""
 
     @abstractmethod
-    def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
-        """Allocate decoder states, each with a row per node, to go with the memory `like`."""
+    def stateful_layers(self) -> Sequence[StatefulLayer]:
+        """The layers whose states make up the self-attention cache, in its order."""
+
+    def new_self_cache(self, nodes: int, like: Tensor) -> list[Tensor]:
+        """`like` is a tensor of the cross-attention cache."""
+        return [layer.new_state(nodes, like) for layer in self.stateful_layers()]
 
     @abstractmethod
-    def step(self, step: Step, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
-        """Read one word a row, write the rows' states, and return [rows, width]. So that a GPU
+    def step(self, step: Step, cross_cache: list[Tensor], self_cache: list[Tensor]) -> Tensor:
+        """Read one token a row, write the rows' nodes, and return [rows, width]. So that a GPU
         can replay it, this sends the step's arrays to the device as they are."""
 
 

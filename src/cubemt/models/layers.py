@@ -1,11 +1,10 @@
-"""Leaves: the modules that hold weights, cut so that a kernel can stand in for each.
+"""The modules that hold weights, cut so that one kernel can replace each.
 
 Parameters start empty, because loading a checkpoint would waste their initialisation.
 `reset_parameters` prepares a module for training from scratch.
 """
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -19,8 +18,6 @@ LEAKY_SLOPE = 0.1
 
 # x @ weight.T + bias. Training on a CPU swaps in an int8 product.
 Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]
-# The generator of CPU dropout masks, where a thread needs one of its own.
-MASK_GENERATOR: ContextVar[torch.Generator | None] = ContextVar("mask_generator", default=None)
 
 
 def _gated_gelu_tanh(x: Tensor) -> Tensor:
@@ -42,16 +39,16 @@ def empty_parameter(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape))
 
 
-def dropout(x: Tensor, rate: float) -> Tensor:
-    """Training-time dropout. A CPU draws eight decisions from each random number, so there the
-    rate is rounded to 256ths."""
-    if not x.is_cpu or not rate:
-        return functional.dropout(x, rate)
-    dropped = min(round(256 * rate), 255)
-    words = torch.empty(-(-x.numel() // 8), dtype=torch.int64)
-    words.random_(-(2**63), None, generator=MASK_GENERATOR.get())
-    mask = words.view(torch.uint8)[: x.numel()].view(x.shape).to(x.dtype).ge_(dropped)
-    return x * mask.mul_(256 / (256 - dropped))
+class Dropout(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def drop(self, x: Tensor) -> Tensor:
+        return functional.dropout(x, self.rate)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.drop(x) if self.training and self.rate else x
 
 
 class Norm(nn.Module):
@@ -93,7 +90,7 @@ class Linear(nn.Module):
         self.bias = empty_parameter(outputs) if bias else None
         self.norm = norm
         self.activation = activation
-        self.dropout = dropout
+        self.dropout = Dropout(dropout) if dropout else None
         self.multiply: Multiply = functional.linear
 
     def reset_parameters(self) -> None:
@@ -108,41 +105,46 @@ class Linear(nn.Module):
         if self.activation is not None:
             x = ACTIVATIONS[self.activation](x)
         y = self.multiply(x, self.weight, self.bias)
-        if self.training and self.dropout:
-            y = dropout(y, self.dropout)
+        if self.dropout is not None:
+            y = self.dropout(y)
         return y if residual is None else residual + y
 
 
-class _Slots(torch.autograd.Function):
+class _DeferredLookup(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, weight: Tensor, tokens: Tensor, table: "Embedding") -> Tensor:
-        context.tokens, context.table = tokens, table
-        return weight.new_zeros(*tokens.shape, weight.shape[1])
+    def forward(context: Any, weight: Tensor, token_ids: Tensor, table: "Embedding") -> Tensor:
+        context.token_ids = token_ids
+        context.table = table
+        return weight.new_zeros(*token_ids.shape, weight.shape[1])
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        table, rows = context.table, gradient.flatten(0, -2) * context.table.scale
-        summed = torch.zeros_like(table.weight).index_add_(0, context.tokens.flatten(), rows)
+        table = context.table
+        rows = gradient.flatten(0, -2) * table.scale
+        summed = torch.zeros_like(table.weight).index_add_(0, context.token_ids.flatten(), rows)
         if table.zero_id is not None:
             summed[table.zero_id] = 0
         return summed, None, None
 
 
 class Embedding(nn.Module):
-    def __init__(self, words: int, width: int, scale: float, zero_id: int | None = None) -> None:
+    def __init__(
+        self, vocab_size: int, width: int, scale: float, zero_id: int | None = None
+    ) -> None:
         super().__init__()
-        self.weight = empty_parameter(words, width)
-        self.scale, self.zero_id = scale, zero_id
+        self.weight = empty_parameter(vocab_size, width)
+        self.scale = scale
+        self.zero_id = zero_id
 
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=0.5 * self.weight.shape[1] ** -0.5)
         if self.zero_id is not None:
             nn.init.zeros_(self.weight[self.zero_id])
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return functional.embedding(tokens, self.weight, self.zero_id) * self.scale
+    def forward(self, token_ids: Tensor) -> Tensor:
+        return functional.embedding(token_ids, self.weight, self.zero_id) * self.scale
 
-    def slots(self, tokens: Tensor) -> Tensor:
-        """Zeros that carry the gradient of embedding `tokens`, which may still be changed.
+    def gradient_carrier(self, token_ids: Tensor) -> Tensor:
+        """Zeros that carry the gradient of embedding `token_ids`, which may still be changed.
         Adding them to embeddings taken without a gradient saves a backward pass per lookup."""
-        return _Slots.apply(self.weight, tokens, self)
+        return _DeferredLookup.apply(self.weight, token_ids, self)

@@ -72,9 +72,9 @@ class Packing:
         """[tokens]: each token's place in the flattened table."""
         return self.owners * self.longest + self.positions
 
-    def shifted(self, tokens: Indices, first: int) -> Indices:
+    def shifted(self, token_ids: Indices, first: int) -> Indices:
         """[tokens]: the token before each, as a decoder reads them."""
-        return np.where(self.positions, np.roll(tokens, 1), first)
+        return np.where(self.positions, np.roll(token_ids, 1), first)
 
 
 def pack(sequences: Sequence[Sequence[int] | Indices]) -> tuple[Indices, Packing]:
@@ -95,14 +95,14 @@ class PaddedLayout:
     keys: Tensor  # [groups, most keys]
     cells: Tensor  # [queries]: where each lies in the flattened `queries`
     offsets: Tensor  # [groups, most queries, most keys]: key position - query position
-    hidden: Tensor  # as `offsets`: true where a query may not look
+    masked: Tensor  # as `offsets`: true where a query may not look
 
 
 @dataclass
 class AttentionLayout:
     """Which keys each query attends to. A group of consecutive queries shares its keys."""
 
-    keys: Indices  # [groups, most keys]: rows of the memory, in order, padded with any
+    keys: Indices  # [groups, most keys]: rows of the KV cache, in order, padded with any
     key_counts: Indices  # [groups]
     query_starts: Indices  # [groups + 1]
     query_positions: Indices  # [queries]
@@ -120,25 +120,21 @@ class AttentionLayout:
             queries = Packing(np.diff(self.query_starts))
             key_positions = np.arange(self.keys.shape[1])
             offsets = key_positions - self.query_positions[queries.table][:, :, None]
-            hidden = key_positions >= self.key_counts[:, None, None]
-            hidden = hidden | (self.causal & (offsets > 0))
-            arrays = (queries.table, self.keys, queries.cells, offsets, hidden)
+            masked = key_positions >= self.key_counts[:, None, None]
+            masked = masked | (self.causal & (offsets > 0))
+            arrays = (queries.table, self.keys, queries.cells, offsets, masked)
             self.derived["padded"] = PaddedLayout(*(on_device(array, device) for array in arrays))
         return self.derived["padded"]
 
 
 @dataclass(frozen=True)
 class Step:
-    """One decoder row for each of some hypotheses. A node is a row of the decoder's states."""
+    """One decoder row for each of some hypotheses. A node is a row of the self-attention cache."""
 
-    words: Indices  # [rows]: the word that each row reads
-    source: AttentionLayout  # into the source cross_cache; it also holds each row's position
-    first_source: (
-        AttentionLayout  # the same, for the first of several layers to report its weights apart
-    )
-    history: (
-        AttentionLayout | None
-    )  # unless the model is recurrent: each row's ancestors, then itself
-    origins: Indices  # [rows]: the first memory row of each row's source
+    token_ids: Indices  # [rows]: the token that each row reads
+    cross: AttentionLayout  # into the cross-attention cache; it also holds each row's position
+    first_cross: AttentionLayout  # the same, for the first layer to report its weights apart
+    history: AttentionLayout | None  # if a layer reads it: each row's ancestors, then itself
+    origins: Indices  # [rows]: where each row's source begins in the cross-attention cache
     parents: Indices  # [rows]: the node that each row continues, or -1
     nodes: Indices  # [rows]: the node that each row writes

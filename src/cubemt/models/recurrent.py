@@ -1,4 +1,4 @@
-"""Recurrent leaves."""
+"""Recurrent layers."""
 
 import numpy as np
 import torch
@@ -14,8 +14,6 @@ class GRUGates(nn.Module):
 
     def forward(self, inputs: Tensor, recurrent: Tensor, state: Tensor) -> Tensor:
         """[rows, 3 × width] twice, [rows, width] -> the next state"""
-        if state.is_cuda:  # as `nn.GRUCell` does
-            return torch.ops.aten._thnn_fused_gru_cell(inputs, recurrent, state.to(inputs.dtype))[0]
         sizes = [2 * state.shape[1], state.shape[1]]
         input_gates, input_new = inputs.split(sizes, 1)
         state_gates, state_new = recurrent.split(sizes, 1)
@@ -27,11 +25,17 @@ class GRUGates(nn.Module):
 class GRUCell(nn.Module):
     """A GRU step. Callers apply `inputs` themselves, to many steps at once where they can."""
 
+    reads_history = False
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
+        self.width = width
         self.inputs = Linear(inputs, 3 * width)
         self.recurrent = Linear(width, 3 * width)
         self.gates = GRUGates()
+
+    def new_state(self, nodes: int, like: Tensor) -> Tensor:
+        return like.new_empty(nodes, self.width)
 
     def forward(self, projected: Tensor, state: Tensor) -> Tensor:
         return self.gates(projected, self.recurrent(state), state)

@@ -11,7 +11,6 @@ from cubemt.models.layout import Indices, Packing, on_device, select_rows
 
 PAIRS_AT_ONCE = 1 << 13  # a chunk that stays in the cache
 PAIRS_KEPT = 1 << 17  # past this, training recomputes the pairs instead of storing them
-_GPU_FACTOR = 64  # on both
 
 _leaky = ACTIVATIONS["leaky_relu"]
 
@@ -36,10 +35,13 @@ def windows(x: Tensor, packing: Packing, size: int) -> Tensor:
 class RelationLayer(nn.Module):
     """Convolution, graph propagation over all pairs, and an MLP back to the input's width."""
 
+    chunk_scale = 1  # on both limits above, which a backend may raise
+
     def __init__(self, width: int, config: RelationConfig) -> None:
         super().__init__()
         self.windows = config.windows
-        inner, channels = config.width, config.channels
+        inner = config.width
+        channels = config.channels
         self.convolutions = nn.ModuleList(Linear(size * width, channels) for size in self.windows)
         self.norms = nn.ModuleList(Norm(channels) for _ in self.windows)
         # g's first layer, W [c_i; c_j], is A c_i + B c_j: this computes both terms per word.
@@ -57,11 +59,11 @@ class RelationLayer(nn.Module):
             nn.init.kaiming_uniform_(layer.get_parameter("weight"))
         nn.init.zeros_(last.get_parameter("weight"))  # the layer starts by adding nothing
 
-    def _propagate(self, own: Tensor, other: Tensor, words: Indices, packing: Packing) -> Tensor:
-        """Average g over all the partners of some words: [words, inner]."""
-        sentences = packing.owners[words]
+    def _propagate(self, own: Tensor, other: Tensor, tokens: Indices, packing: Packing) -> Tensor:
+        """Average g over all the partners of some words: [tokens, inner]."""
+        sentences = packing.owners[tokens]
         pairs = Packing(packing.lengths[sentences])
-        left = on_device(words[pairs.owners], own.device)
+        left = on_device(tokens[pairs.owners], own.device)
         right = on_device(packing.starts[sentences][pairs.owners] + pairs.positions, own.device)
         related = self.pairwise(select_rows(own, left) + select_rows(other, right))
         return sequence_means(_leaky(related), pairs)
@@ -71,14 +73,13 @@ class RelationLayer(nn.Module):
         local = [norm(convolve(windows(x, packing, size))) for size, convolve, norm in stages]
         own, other = (half.contiguous() for half in self.split(torch.cat(local, 1)).chunk(2, 1))
         pairs_so_far = np.cumsum(packing.lengths[packing.owners])
-        factor = 1 if x.is_cpu else _GPU_FACTOR
-        cuts = np.flatnonzero(np.diff(pairs_so_far // (factor * PAIRS_AT_ONCE))) + 1
-        recompute = torch.is_grad_enabled() and pairs_so_far[-1] > factor * PAIRS_KEPT
+        cuts = np.flatnonzero(np.diff(pairs_so_far // (self.chunk_scale * PAIRS_AT_ONCE))) + 1
+        recompute = torch.is_grad_enabled() and pairs_so_far[-1] > self.chunk_scale * PAIRS_KEPT
         means = [
-            checkpoint(self._propagate, own, other, words, packing, use_reentrant=False)
+            checkpoint(self._propagate, own, other, tokens, packing, use_reentrant=False)
             if recompute
-            else self._propagate(own, other, words, packing)
-            for words in np.split(np.arange(len(x)), cuts)
+            else self._propagate(own, other, tokens, packing)
+            for tokens in np.split(np.arange(len(x)), cuts)
         ]
         return _leaky(self.mlp(torch.cat(means)))
 

@@ -1,30 +1,32 @@
 """RNNsearch: a bidirectional GRU encoder, and a decoder with attention between two GRUs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cubemt.models.attention import AdditiveAttention
-from cubemt.models.base import Feedback, Seq2Seq
+from cubemt.models.base import Feedback, Seq2Seq, StatefulLayer
 from cubemt.models.config import RNNSearchConfig
-from cubemt.models.layers import Linear, dropout
+from cubemt.models.layers import Dropout, Linear
 from cubemt.models.layout import AttentionLayout, Packing, Step, on_device, select_rows
 from cubemt.models.recurrent import BidirectionalGRU, GRUCell
 from cubemt.models.relation import sequence_means
 
 
 class Tanh(nn.Tanh):
-    """A leaf, because PyTorch's own rounds a value according to its place in the batch."""
+    """So that int8 can replace it: PyTorch's rounds a value by its place in the batch."""
 
 
 class RNNSearch(Seq2Seq):
-    recurrent = True
+    config: RNNSearchConfig
+    encodes_sequentially = True
 
     def __init__(self, config: RNNSearchConfig) -> None:
         width = config.width
         super().__init__(config, embedding_scale=width**0.5, output_scale=1.0)
         self.encoder = BidirectionalGRU(width)
-        self.residual = config.residual
         self.keys = Linear(width, width)
         self.first_state = Linear(width, width)
         self.tanh = Tanh()
@@ -33,14 +35,12 @@ class RNNSearch(Seq2Seq):
         self.attention = AdditiveAttention(width)
         self.read_context = GRUCell(width, width)
         self.readout = Linear(3 * width, 2 * width)
+        self.dropout = Dropout(config.dropout)
 
-    def _drop(self, x: Tensor) -> Tensor:
-        return dropout(x, self.config.dropout) if self.training else x
-
-    def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
-        embedded = self._drop(self.source_embedding(tokens))
+    def encode(self, token_ids: Tensor, source: Packing) -> list[Tensor]:
+        embedded = self.dropout(self.source_embedding(token_ids))
         encoded = self.encoder(embedded, source)
-        encoded = self.relations(encoded + embedded if self.residual else encoded, source)
+        encoded = self.relations(encoded + embedded if self.config.residual else encoded, source)
         first = self.tanh(self.first_state(sequence_means(encoded, source)))
         return [
             self.attention.to_kv_cache(self.keys(encoded), encoded),
@@ -48,77 +48,77 @@ class RNNSearch(Seq2Seq):
         ]
 
     def _advance(
-        self, word: Tensor, state: Tensor, opened: tuple[Tensor, ...], layout: AttentionLayout
+        self, projected: Tensor, state: Tensor, opened: tuple[Tensor, ...], layout: AttentionLayout
     ) -> tuple[Tensor, Tensor]:
-        """Read a projected word, attend, and return the next state and the context."""
-        state = self.read_word(word, state)
+        """Read a projected token, attend, and return the next state and the context."""
+        state = self.read_word(projected, state)
         context = self.attention(self.query(state), opened, layout)
         return self.read_context(self.read_context.inputs(context), state), context
 
     def _read_out(self, state: Tensor, embedded: Tensor, context: Tensor) -> Tensor:
         joined = torch.cat([state, embedded.to(state.dtype), context.to(state.dtype)], 1)
-        return self._drop(torch.maximum(*self.readout(joined).chunk(2, 1)))  # maxout
+        return self.dropout(torch.maximum(*self.readout(joined).chunk(2, 1)))  # maxout
 
     def decode(
         self,
-        tokens: Tensor,
+        token_ids: Tensor,
         target: Packing,
         cross_cache: list[Tensor],
         source: Packing,
         feedback: Feedback | None = None,
     ) -> Tensor:
         # Every sentence runs for the longest's steps, and the surplus is dropped at the end.
-        device, sentences = tokens.device, len(target.lengths)
+        device = token_ids.device
+        sentences = len(target.lengths)
+        kv_cache, first_states = cross_cache
         layout = AttentionLayout.between(Packing([1] * sentences), source)
-        opened = self.attention.open(cross_cache[0], layout)
-        state = select_rows(cross_cache[1], on_device(source.starts[:-1], device))
-        words = tokens[on_device(target.table.T, device)]  # [steps, sentences]
-        cells = on_device(target.positions * sentences + target.owners, device)
+        opened = self.attention.open(kv_cache, layout)
+        state = select_rows(first_states, on_device(source.starts[:-1], device))
+        by_step = token_ids[on_device(target.table.T, device)]  # [steps, sentences]
         states: list[Tensor] = []
         contexts: list[Tensor] = []
+
+        def advance(projected: Tensor) -> None:
+            new, context = self._advance(projected, states[-1] if states else state, opened, layout)
+            states.append(new)
+            contexts.append(context)
+
         if feedback is None:
-            embedded = self._drop(self.target_embedding(words.flatten()))
-            for word in self.read_word.inputs(embedded).split(sentences):
-                state, context = self._advance(word, state, opened, layout)
-                states.append(state)
-                contexts.append(context)
+            embedded = self.dropout(self.target_embedding(by_step.flatten()))
+            for projected in self.read_word.inputs(embedded).split(sentences):
+                advance(projected)
         else:  # each input may depend on the step before, which is already mixed
             inputs: list[Tensor] = []
-            replaced = feedback.replaced[target.table] & (
-                np.arange(target.longest) < target.lengths[:, None]
-            )
-            for position, slot in enumerate(self.target_embedding.slots(words)):
+            inside = np.arange(target.longest) < target.lengths[:, None]
+            replaced = feedback.replaced[target.table] & inside
+            for position, carrier in enumerate(self.target_embedding.gradient_carrier(by_step)):
                 with torch.no_grad():
-                    if len(live := np.flatnonzero(replaced[:, position])):
-                        rows = on_device(live, device)
-                        hidden = self._read_out(state[rows], inputs[-1][rows], contexts[-1][rows])
-                        words[position, rows] = feedback.choose(hidden)
-                    chosen = self.target_embedding(words[position])
-                inputs.append(self._drop(chosen + slot))
-                state, context = self._advance(
-                    self.read_word.inputs(inputs[-1]), state, opened, layout
-                )
-                states.append(state)
-                contexts.append(context)
+                    if replaced[:, position].any():
+                        rows = on_device(np.flatnonzero(replaced[:, position]), device)
+                        last = (states[-1][rows], inputs[-1][rows], contexts[-1][rows])
+                        by_step[position, rows] = feedback.choose(self._read_out(*last))
+                    chosen = self.target_embedding(by_step[position])
+                inputs.append(self.dropout(chosen + carrier))
+                advance(self.read_word.inputs(inputs[-1]))
             embedded = torch.cat(inputs)
+        cells = on_device(target.positions * sentences + target.owners, device)
         parts = (torch.cat(states), embedded, torch.cat(contexts))
         return self._read_out(*(select_rows(part, cells) for part in parts))
 
-    def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
-        return [like.new_empty(nodes, self.config.width)]
+    def stateful_layers(self) -> Sequence[StatefulLayer]:
+        return [self.read_context]
 
-    def step(self, step: Step, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
-        words, origins, parents, nodes = (
-            on_device(array, states[0].device)
-            for array in (step.words, step.origins, step.parents, step.nodes)
-        )
+    def step(self, step: Step, cross_cache: list[Tensor], self_cache: list[Tensor]) -> Tensor:
+        kv_cache, first_states = cross_cache
+        (states,) = self_cache
+        parents = on_device(step.parents, states.device)
         state = torch.where(
             parents[:, None] < 0,
-            cross_cache[1].index_select(0, origins),
-            states[0].index_select(0, parents.clamp(min=0)),
+            first_states.index_select(0, on_device(step.origins, states.device)),
+            states.index_select(0, parents.clamp(min=0)),
         )
-        embedded = self.target_embedding(words)
-        opened = self.attention.open(cross_cache[0], step.source)
-        state, context = self._advance(self.read_word.inputs(embedded), state, opened, step.source)
-        states[0].index_copy_(0, nodes, state)
+        embedded = self.target_embedding(on_device(step.token_ids, states.device))
+        opened = self.attention.open(kv_cache, step.cross)
+        state, context = self._advance(self.read_word.inputs(embedded), state, opened, step.cross)
+        states.index_copy_(0, on_device(step.nodes, states.device), state)
         return self._read_out(state, embedded, context)

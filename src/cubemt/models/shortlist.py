@@ -1,4 +1,4 @@
-"""The words worth scoring for a sentence, in a model with one vocabulary for both sides."""
+"""The tokens worth scoring for a sentence, in a model with one vocabulary for both sides."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,25 +10,25 @@ from cubemt.models.layout import Indices
 
 @dataclass(frozen=True)
 class Shortlist:
-    """A sentence's list is the frequent words, its own tokens, and those tokens' translations."""
+    """A sentence's list is the frequent tokens, its own, and their translations."""
 
     frequent: Indices  # ascending
-    starts: Indices  # [words + 1]: where each word's translations begin
+    starts: Indices  # [vocab_size + 1]: where each token's translations begin
     translations: Indices
 
-    def words_for(self, source: Iterable[int]) -> set[int]:
+    def token_ids_for(self, source: Iterable[int]) -> set[int]:
         own = [*source]
-        translated = (self.translations[self.starts[word] : self.starts[word + 1]] for word in own)
+        translated = (self.translations[self.starts[at] : self.starts[at + 1]] for at in own)
         return {*own, *np.concatenate([self.frequent, *translated]).tolist()}
 
-    def fits(self, words: int) -> bool:
+    def fits(self, vocab_size: int) -> bool:
         """Whether kernels can follow every index without leaving their arrays."""
         arrays = (self.frequent, self.starts, self.translations)
         return bool(
             all(array.dtype == np.int64 and array.ndim == 1 for array in arrays)
             and len(self.frequent)
-            and len(self.starts) == words + 1
+            and len(self.starts) == vocab_size + 1
             and (np.diff(self.starts, prepend=0, append=len(self.translations)) >= 0).all()
-            and (np.diff(self.frequent, prepend=-1, append=words) > 0).all()
-            and ((self.translations >= 0) & (self.translations < words)).all()
+            and (np.diff(self.frequent, prepend=-1, append=vocab_size) > 0).all()
+            and ((self.translations >= 0) & (self.translations < vocab_size)).all()
         )

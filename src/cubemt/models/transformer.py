@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from cubemt.models.attention import Attention
-from cubemt.models.base import Feedback, Seq2Seq
+from cubemt.models.base import Feedback, Seq2Seq, StatefulLayer
 from cubemt.models.config import Activation, TransformerConfig
-from cubemt.models.layers import Linear, Norm, dropout
+from cubemt.models.layers import Dropout, Linear, Norm
 from cubemt.models.layout import AttentionLayout, Indices, Packing, Step, on_device
 from cubemt.models.positions import RelativeBias, sinusoids
 
@@ -58,20 +58,24 @@ class AttentionBlock(Block):
 
 
 class SelfAttention(AttentionBlock):
+    reads_history = True
+
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__(config, projections=3)
+
+    def new_state(self, nodes: int, like: Tensor) -> Tensor:
+        return self.attention.new_kv_cache(nodes, like)
 
     def forward(
         self,
         x: Tensor,
         layout: AttentionLayout,
         bias: Tensor | None,
-        states: Tensor | None = None,
+        kv_cache: Tensor | None = None,
         nodes: Indices | None = None,
     ) -> Tensor:
-        return self.close(
-            self.attention.attend_self(self.in_proj(x), layout, bias, states, nodes), x
-        )
+        attended = self.attention.attend_self(self.in_proj(x), layout, bias, kv_cache, nodes)
+        return self.close(attended, x)
 
 
 class CrossAttention(AttentionBlock):
@@ -104,31 +108,30 @@ class Stack(nn.Module):
         relative = config.positions == "relative"
         self.relative = RelativeBias(config, bidirectional=not decoder) if relative else None
         self.register_buffer("sinusoids", None if relative else sinusoids(config), persistent=False)
-        self.dropout = config.dropout
+        self.dropout = Dropout(config.dropout)
 
     def forward(
         self,
         x: Tensor,  # [rows, width]: embeddings
         own: AttentionLayout,
         cross_cache: Sequence[Tensor] = (),
-        sources: Sequence[AttentionLayout] = (),  # for the first layer, and for the others
-        states: Sequence[Tensor] = (),
+        cross_layouts: Sequence[AttentionLayout] = (),  # a decoder has one of each for each layer
+        self_cache: Sequence[Tensor] = (),  # when it takes a single step
         nodes: Indices | None = None,
     ) -> Tensor:
         if self.sinusoids is not None:
             x = x + self.sinusoids.index_select(0, on_device(own.query_positions, x.device))
         if self.training:
-            x = dropout(x, self.dropout)
+            x = self.dropout(x)
         bias = None if self.relative is None else self.relative()
         cross_attention = iter(self.cross_attention)
         layers = zip(self.self_attention, self.feed_forward, strict=True)
         # Calling `forward` skips PyTorch's hooks, whose cost shows on a lone sentence.
         for depth, (self_attention, feed_forward) in enumerate(layers):
-            x = self_attention.forward(x, own, bias, states[depth] if states else None, nodes)
+            kv_cache = self_cache[depth] if self_cache else None
+            x = self_attention.forward(x, own, bias, kv_cache, nodes)
             if cross_cache:
-                x = next(cross_attention).forward(
-                    x, cross_cache[depth], sources[depth > 0 or len(cross_cache) == 1]
-                )
+                x = next(cross_attention).forward(x, cross_cache[depth], cross_layouts[depth])
             x = feed_forward.forward(x)
         return x if self.norm is None else self.norm(x)
 
@@ -143,45 +146,39 @@ class Transformer(Seq2Seq):
         self.encoder = Stack(config, decoder=False)
         self.decoder = Stack(config, decoder=True)
 
-    def encode(self, tokens: Tensor, source: Packing) -> list[Tensor]:
+    def encode(self, token_ids: Tensor, source: Packing) -> list[Tensor]:
         encoded = self.encoder(
-            self.source_embedding(tokens), AttentionLayout.between(source, source)
+            self.source_embedding(token_ids), AttentionLayout.between(source, source)
         )
         encoded = self.relations(encoded, source)
         return [block.to_kv_cache(encoded) for block in self.decoder.cross_attention]
 
     def decode(
         self,
-        tokens: Tensor,
+        token_ids: Tensor,
         target: Packing,
         cross_cache: list[Tensor],
         source: Packing,
         feedback: Feedback | None = None,
     ) -> Tensor:
-        own, cross = (
-            AttentionLayout.between(target, target, causal=True),
-            AttentionLayout.between(target, source),
-        )
+        own = AttentionLayout.between(target, target, causal=True)
+        cross = [AttentionLayout.between(target, source)] * len(cross_cache)
         if feedback is not None:  # a first pass over the given inputs chooses those of a second
             with torch.no_grad():
-                hidden = self.decoder(
-                    self.target_embedding(tokens), own, cross_cache, (cross, cross)
-                )
-                at = on_device(np.flatnonzero(feedback.replaced), tokens.device)
-                tokens = tokens.index_copy(0, at, feedback.choose(hidden[at - 1]))
-        return self.decoder(self.target_embedding(tokens), own, cross_cache, (cross, cross))
+                hidden = self.decoder(self.target_embedding(token_ids), own, cross_cache, cross)
+                at = on_device(np.flatnonzero(feedback.replaced), token_ids.device)
+                token_ids = token_ids.index_copy(0, at, feedback.choose(hidden[at - 1]))
+        return self.decoder(self.target_embedding(token_ids), own, cross_cache, cross)
 
-    def new_states(self, nodes: int, like: Tensor) -> list[Tensor]:
-        return [block.attention.new_kv_cache(nodes, like) for block in self.decoder.self_attention]
+    def stateful_layers(self) -> Sequence[StatefulLayer]:
+        return [*self.decoder.self_attention]
 
-    def step(self, step: Step, cross_cache: list[Tensor], states: list[Tensor]) -> Tensor:
+    def step(self, step: Step, cross_cache: list[Tensor], self_cache: list[Tensor]) -> Tensor:
         assert step.history is not None
-        embedded = self.target_embedding(on_device(step.words, cross_cache[0].device))
+        embedded = self.target_embedding(on_device(step.token_ids, cross_cache[0].device))
+        cross = [step.cross] * len(cross_cache)
+        if len(cross) > 1:
+            cross[0] = step.first_cross
         return self.decoder.forward(
-            embedded,
-            step.history,
-            cross_cache,
-            (step.first_source, step.source),
-            states,
-            step.nodes,
+            embedded, step.history, cross_cache, cross, self_cache, step.nodes
         )

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-from cubemt.runtime.forking import delays_fork, in_forked_child, require_process
+from cubemt.forking import delays_fork, in_forked_child, require_process
 from cubemt.runtime.runtime import Runtime
 from cubemt.search.loop import Search
 from cubemt.search.options import Hypothesis, Request, SearchOptions, Statistics
@@ -23,7 +23,8 @@ Task = Generator[tuple[SearchOptions, Request], list[Hypothesis], Result]
 
 # The encoder is cheaper for a few sentences at once than for one. So a batch lets arrivals gather
 # until there are this many, for up to this many steps per sentence that it has running.
-_GATHERED, _PATIENCE = 4, 0.75
+_GATHERED = 4
+_PATIENCE = 0.75
 _MOST_HELPERS = 7  # more cannot share one small product
 
 
@@ -39,7 +40,8 @@ class _Order(Future[Any]):
     def __init__(self, size: int, combine: Callable[[list[Any]], Any]) -> None:
         super().__init__()
         self.results: list[Any] = [None] * size
-        self.combine, self.delivered = combine, count(1)
+        self.combine = combine
+        self.delivered = count(1)
         self.pid = os.getpid()
         self.add_done_callback(_announce_cancellation)
 
@@ -69,7 +71,7 @@ class _Order(Future[Any]):
 
 
 @dataclass(eq=False, slots=True)
-class _Request:
+class _Sentence:
     task: Task[Any]
     caller: Hashable
     order: _Order
@@ -91,9 +93,9 @@ class _Request:
         return False
 
 
-def _jobs(search: Search[_Request], arrivals: list[_Request]) -> Iterator[_Request]:
+def _sentences(search: Search[_Sentence], arrivals: list[_Sentence]) -> Iterator[_Sentence]:
     yield from arrivals
-    yield from (job for job, _ in search.sentences.values())
+    yield from (sentence for sentence, _ in search.sentences.values())
 
 
 class Scheduler:
@@ -109,7 +111,7 @@ class Scheduler:
     def _reset(self) -> None:
         self._changed = threading.Condition()
         self._unfinished: set[_Order] = set()
-        self._waiting: dict[Hashable, deque[_Request]] = {}  # by caller, whose turn is next first
+        self._waiting: dict[Hashable, deque[_Sentence]] = {}  # by caller, whose turn is next first
         self._workers: set[threading.Thread] = set()
         self._busy: set[threading.Thread] = set()
         self._helping: set[threading.Thread] = set()
@@ -124,10 +126,10 @@ class Scheduler:
         order = _Order(len(tasks), combine)
         if not tasks:
             order.close()
-        jobs = (_Request(task, caller, order, index) for index, task in enumerate(tasks))
-        waiting = [job for job in jobs if job.resume(None)]
+        sentences = (_Sentence(task, caller, order, index) for index, task in enumerate(tasks))
+        waiting = [sentence for sentence in sentences if sentence.resume(None)]
         # A long sentence that started last would finish alone, in a nearly empty batch.
-        waiting.sort(key=lambda job: -len(job.request.source))
+        waiting.sort(key=lambda sentence: -len(sentence.request.source))
         self._unfinished.add(order)
         order.add_done_callback(self._unfinished.discard)
         try:
@@ -137,13 +139,16 @@ class Scheduler:
             raise
         return order
 
-    def _enqueue(self, jobs: list[_Request], *, urgent: bool) -> None:
-        if not jobs:
+    def _enqueue(self, sentences: list[_Sentence], *, urgent: bool) -> None:
+        if not sentences:
             return
         with self._changed:
-            for job in jobs:
-                queue = self._waiting.setdefault(job.caller, deque())
-                (queue.appendleft if urgent else queue.append)(job)
+            for sentence in sentences:
+                queue = self._waiting.setdefault(sentence.caller, deque())
+                if urgent:
+                    queue.appendleft(sentence)
+                else:
+                    queue.append(sentence)
             self._start_workers()
             self._wake()
 
@@ -165,28 +170,28 @@ class Scheduler:
 
     def _wake(self) -> None:
         self._changed.notify_all()
-        if self.runtime.engine:
-            self.runtime.engine.recall()
+        if helpers := self.runtime.backend.helpers:
+            helpers.recall()
 
     def _take(
-        self, searches: dict[SearchOptions, Search[_Request]]
-    ) -> dict[Search[_Request], list[_Request]]:
-        """Take a fair share of the waiting jobs, as far as the worker's batches have room."""
-        share = max(-(-self._backlog() // self.runtime.workers), _GATHERED * bool(searches))
-        taken: dict[Search[_Request], list[_Request]] = {}
-        room: dict[Search[_Request], int] = {}
+        self, searches: dict[SearchOptions, Search[_Sentence]]
+    ) -> dict[Search[_Sentence], list[_Sentence]]:
+        """Take a fair share of the waiting sentences, as far as the worker's batches have room."""
+        share = max(-(-self._backlog() // self.runtime.workers), _GATHERED if searches else 0)
+        taken: dict[Search[_Sentence], list[_Sentence]] = {}
+        room: dict[Search[_Sentence], int] = {}
         while share and self._waiting:
             caller, queue = next(iter(self._waiting.items()))
-            job = queue[0]
-            if not job.order.done():
-                if (search := searches.get(job.options)) is None:
+            sentence = queue[0]
+            if not sentence.order.done():
+                if (search := searches.get(sentence.options)) is None:
                     if not all(other.wants_more for other in searches.values()):
                         break
-                    search = searches[job.options] = self.runtime.new_search(job.options)
+                    search = searches[sentence.options] = self.runtime.new_search(sentence.options)
                 if not search.wants_more or room.setdefault(search, search.room) < 0:
                     break
-                room[search] -= search.size_of(job.request)
-                taken.setdefault(search, []).append(job)
+                room[search] -= search.size_of(sentence.request)
+                taken.setdefault(search, []).append(sentence)
                 share -= 1
             queue.popleft()
             del self._waiting[caller]
@@ -203,7 +208,7 @@ class Scheduler:
             self._abandon(error)
 
     def _abandon(self, error: BaseException) -> None:
-        """End a worker that broke down. Any order may have had a job with it, so all fail."""
+        """End a worker that broke down. Any order may have had a sentence with it, so all fail."""
         with self._changed:
             for threads in (self._workers, self._busy, self._helping):
                 threads.discard(threading.current_thread())
@@ -214,8 +219,8 @@ class Scheduler:
             order.fail(error)
 
     def _await_work(self) -> bool:
-        """Help the busy workers until jobs are waiting. False means that all are idle."""
-        engine = self.runtime.engine
+        """Help the busy workers until sentences are waiting. False means that all are idle."""
+        helpers = self.runtime.backend.helpers
         worker = threading.current_thread()
         while True:
             with self._changed:
@@ -225,18 +230,18 @@ class Scheduler:
                 if not self._busy:
                     self._workers.discard(worker)
                     return False
-                if engine is None or not engine.shares_work or len(self._helping) == _MOST_HELPERS:
+                if helpers is None or len(self._helping) == _MOST_HELPERS:
                     self._changed.wait()
                     continue
                 self._helping.add(worker)
-                recalls = engine.recalls()
-            engine.assist(recalls)
+                recalls = helpers.recalls()
+            helpers.assist(recalls)
             with self._changed:
                 self._helping.discard(worker)
 
     def _translate(self) -> None:
         """Step this worker's batches, one for each kind of search, until they are empty."""
-        searches: dict[SearchOptions, Search[_Request]] = {}
+        searches: dict[SearchOptions, Search[_Sentence]] = {}
         waited = 0
         while True:
             with self._changed:
@@ -252,24 +257,27 @@ class Scheduler:
                 if not self._step(search, taken.get(search, [])):
                     del searches[options]
 
-    def _step(self, search: Search[_Request], arrivals: list[_Request]) -> bool:
+    def _step(self, search: Search[_Sentence], arrivals: list[_Sentence]) -> bool:
         """Take one step, and tell whether the batch has anything left to do."""
-        if all(job.order.done() for job in _jobs(search, arrivals)):
+        if all(sentence.order.done() for sentence in _sentences(search, arrivals)):
             return False
         try:
             with delays_fork:
                 if arrivals:
-                    search.admit([(job, job.request) for job in arrivals])
+                    search.admit([(sentence, sentence.request) for sentence in arrivals])
                 done = search.step()
         except Exception as error:
-            for job in _jobs(search, arrivals):
-                job.order.fail(error)
+            for sentence in _sentences(search, arrivals):
+                sentence.order.fail(error)
             return False
         if done:
             with self._changed:
                 self.statistics.add(search.statistics)
             search.statistics = Statistics()
-            self._enqueue([job for job, hypotheses in done if job.resume(hypotheses)], urgent=True)
+            self._enqueue(
+                [sentence for sentence, hypotheses in done if sentence.resume(hypotheses)],
+                urgent=True,
+            )
         if not search.sentences:
             self.runtime.recycle(search)
         return bool(search.sentences)
@@ -278,8 +286,8 @@ class Scheduler:
 def _forget_the_parents_work() -> None:
     for scheduler in _schedulers:
         scheduler._reset()
-        if scheduler.runtime.engine:
-            scheduler.runtime.engine.forget_helpers()
+        if helpers := scheduler.runtime.backend.helpers:
+            helpers.forget_helpers()
 
 
 _schedulers: WeakSet[Scheduler] = WeakSet()

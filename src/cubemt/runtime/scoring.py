@@ -8,16 +8,16 @@ from itertools import chain
 import numpy as np
 import torch
 
+from cubemt.backends.choosing import float_backend
 from cubemt.models import Seq2Seq
 from cubemt.models.layout import Indices, on_device, pack
 from cubemt.runtime.runtime import Runtime
+from cubemt.text.files import check_text
 from cubemt.text.tokenizer import Frame
-from cubemt.translator.planning import check_text
 
 Pair = tuple[Sequence[int] | Indices, Sequence[int] | Indices]
 _BATCH_TOKENS = 768
 _ROWS_AT_ONCE = 192
-_GPU_FACTOR = 32  # on both
 
 
 @dataclass(frozen=True)
@@ -37,32 +37,35 @@ def _not_scored(reason: str) -> Score:
 
 
 def token_scores(
-    model: Seq2Seq, start: int, pairs: Sequence[Pair], *, logits: bool = False
+    model: Seq2Seq, bos_id: int, pairs: Sequence[Pair], *, logits: bool = False
 ) -> list[np.ndarray]:
     """Return every target token's log-probability, end to end, and if asked also its logit."""
     source_ids, source = pack([source for source, _ in pairs])
     wanted, target = pack([target for _, target in pairs])
-    inputs = target.shifted(wanted, start)
+    inputs = target.shifted(wanted, bos_id)
     cross_cache = model.encode(on_device(source_ids, model.device), source)
     hidden = model.decode(on_device(inputs, model.device), target, cross_cache, source)
-    size = _ROWS_AT_ONCE * (1 if hidden.is_cpu else _GPU_FACTOR)
+    size = _ROWS_AT_ONCE * float_backend(model.device).chunk_scale
     chunks = [slice(at, at + size) for at in range(0, len(wanted), size)]
-    scores = (
-        torch.cat(
-            [model.lm_head.score(hidden[rows], wanted[rows, None], normalise) for rows in chunks]
-        )
-        for normalise in (True, False)[: 1 + logits]
-    )
-    return [column[:, 0].cpu().double().numpy() for column in scores]
+
+    def scores(normalise: bool) -> np.ndarray:
+        parts = [
+            model.lm_head.score(hidden[rows], wanted[rows, None], normalise) for rows in chunks
+        ]
+        return torch.cat(parts)[:, 0].cpu().double().numpy()
+
+    return [scores(True), scores(False)] if logits else [scores(True)]
 
 
 def _batches(
     runtime: Runtime, frame: Frame, pairs: Iterable[tuple[str, ...]]
 ) -> Iterator[list[Pair | Score]]:
     """Yield the pairs' ids. One that is not for the model already has its `Score`."""
-    tokenizer, limit = runtime.tokenizer, runtime.model.config.max_length
+    tokenizer = runtime.tokenizer
+    limit = runtime.model.config.max_length
     batch: list[Pair | Score] = []
-    size, full = 0, _BATCH_TOKENS * (_GPU_FACTOR if runtime.on_gpu else 1)
+    full = _BATCH_TOKENS * runtime.backend.chunk_scale
+    size = 0
     for source, target in pairs:
         check_text(source)
         check_text(target)
@@ -78,7 +81,8 @@ def _batches(
         size += longer
         if size >= full:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield batch
 
 

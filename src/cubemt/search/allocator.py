@@ -1,4 +1,4 @@
-"""Rows of growing arrays, lent to the slots of a running batch."""
+"""Allocating the rows of growing arrays to the slots of a running batch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from cubemt.models.layout import Indices
 _NONE = -1
 
 
-def enlarged(array: NDArray[Any], shape: Sequence[int], fill: int = 0) -> NDArray[Any]:
+def enlarged(array: NDArray[Any], shape: Sequence[int], fill: float = 0) -> NDArray[Any]:
     """Return an array at least this large that begins with `array`."""
     wanted = (*map(max, shape, array.shape), *array.shape[len(shape) :])
     if wanted == array.shape:
@@ -24,68 +24,87 @@ def enlarged(array: NDArray[Any], shape: Sequence[int], fill: int = 0) -> NDArra
 
 
 @kernel
-def _lend(
-    links: Indices, ends: Indices, free: int, slots: Indices, served: int, rows: Indices
+def _allocate(
+    links: Indices, firsts: Indices, lasts: Indices, free: int, slots: Indices, rows: Indices
 ) -> tuple[int, int]:
-    """Move rows from the free list to the slots' lists, while there are rows and lists. Return
+    """Move a row from the free list to each slot's list, while there are rows and lists. Return
     the first row left free, and the number of slots served."""
-    while served < len(slots) and free != _NONE and slots[served] < len(ends):
-        slot, row = slots[served], free
-        if ends[slot, 0] == _NONE:
-            ends[slot, 0] = row
+    for served, slot in enumerate(slots):
+        if free == _NONE or slot >= len(firsts):
+            return free, served
+        row = free
+        free = links[row]
+        if firsts[slot] == _NONE:
+            firsts[slot] = row
         else:
-            links[ends[slot, 1]] = row
-        ends[slot, 1], rows[served], free, served = row, row, links[row], served + 1
-    return free, served
+            links[lasts[slot]] = row
+        lasts[slot] = row
+        rows[served] = row
+    return free, len(slots)
 
 
 @kernel
-def _reclaim(links: Indices, ends: Indices, free: int, slots: Indices) -> int:
+def _release(links: Indices, firsts: Indices, lasts: Indices, free: int, slots: Indices) -> int:
     for slot in slots:
-        if slot < len(ends) and ends[slot, 0] != _NONE:
-            links[ends[slot, 1]], free, ends[slot, 0] = free, ends[slot, 0], _NONE
+        if slot < len(firsts) and firsts[slot] != _NONE:
+            links[lasts[slot]] = free
+            free = firsts[slot]
+            firsts[slot] = _NONE
     return free
 
 
 class RowAllocator:
-    """Keeps a linked list of rows for each slot, and one of free rows. Those freed last are lent
-    first, so that memory past the most ever lent at once is never touched."""
+    """Keeps a linked list of rows for each slot, and one of free rows. Those freed last are used
+    first, so that memory past the most ever needed at once is never touched."""
 
     def __init__(self, least: int = 256) -> None:
-        self.least, self.size, self._free = least, 0, _NONE
-        self._links = np.empty(0, np.int64)
-        self._ends = np.empty((0, 2), np.int64)  # [slots, first row | last row]
+        self.least = least
+        self.size = 0
+        self._free = _NONE
+        self._links = np.empty(0, np.int64)  # [rows]: the next row in each one's list
+        self._firsts = np.empty(0, np.int64)  # [slots]
+        self._lasts = np.empty(0, np.int64)
 
-    def take(self, slots: Indices) -> Indices:
-        """Lend a row to each of `slots`. `size` grows if too few are free."""
-        rows, served = np.empty(len(slots), np.int64), 0
+    def allocate(self, slots: Indices) -> Indices:
+        """Give a row to each of `slots`. `size` grows if too few are free."""
+        rows = np.empty(len(slots), np.int64)
+        waiting, unfilled = slots, rows
         while True:
-            self._free, served = _lend(self._links, self._ends, self._free, slots, served, rows)
-            if served == len(slots):
+            self._free, served = _allocate(
+                self._links, self._firsts, self._lasts, self._free, waiting, unfilled
+            )
+            if served == len(waiting):
                 return rows
-            self._ends = enlarged(self._ends, [slots.max() + 1], _NONE)
+            waiting, unfilled = waiting[served:], unfilled[served:]
+            self._firsts = enlarged(self._firsts, [slots.max() + 1], _NONE)
+            self._lasts = enlarged(self._lasts, [slots.max() + 1])
             if self._free == _NONE:
-                self._free = self.size
-                self.size = max(self.least, 2 * (self.size + len(slots) - served))
-                added = np.arange(self._free + 1, self.size)
-                self._links = np.concatenate([self._links, added, [_NONE]])
+                self._grow(len(waiting))
+
+    def _grow(self, needed: int) -> None:
+        self._free = self.size
+        self.size = max(self.least, 2 * (self.size + needed))
+        added = np.arange(self._free + 1, self.size)
+        self._links = np.concatenate([self._links, added, [_NONE]])
 
     def release(self, slots: Indices) -> None:
-        self._free = _reclaim(self._links, self._ends, self._free, slots)
+        self._free = _release(self._links, self._firsts, self._lasts, self._free, slots)
 
 
 class RowTensors(RowAllocator):
-    """Tensors with a row for each row that is lent."""
+    """Tensors that have every row of an allocator."""
 
     def __init__(self, least: int) -> None:
         super().__init__(least)
         self.tensors: list[Tensor] = []
 
-    def take_rows(self, slots: Indices, allocate: Callable[[int], list[Tensor]]) -> Indices:
-        size, rows = self.size, self.take(slots)
-        if self.size > size:
-            old, self.tensors = self.tensors, allocate(self.size)
-            while old:
-                self.tensors[len(old) - 1][:size] = old[-1]
+    def allocate_in(self, slots: Indices, new_tensors: Callable[[int], list[Tensor]]) -> Indices:
+        old_size = self.size
+        rows = self.allocate(slots)
+        if self.size > old_size:
+            old = self.tensors
+            self.tensors = new_tensors(self.size)
+            while old:  # each is freed as soon as it is copied
+                self.tensors[len(old) - 1][:old_size] = old[-1]
                 old.pop()
         return rows

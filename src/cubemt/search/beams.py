@@ -1,197 +1,244 @@
 """Every sentence's hypotheses: which are alive, which have finished, and what they say.
 
-A hypothesis is a cell of the trail, which holds its last word and points at the cell before.
+A hypothesis is an entry in a table of backpointers: its last token, and the entry before it.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cubemt.backends.cpu.ops.sorting import insert_sorted
 from cubemt.backends.cpu.simd.compiler import kernel, routine
 from cubemt.models.layout import Indices
 from cubemt.search.allocator import RowAllocator, enlarged
 from cubemt.search.options import Request, SearchOptions
-from cubemt.search.picking import ANY_WORD, CONSTRAINED, NOT_THE_END, Picks, Scores, shrinks
+from cubemt.search.picking import ANY_TOKEN, CONSTRAINED, NOT_EOS, Picks, Scores
 
-# Columns of the table of slots, of the trail, and of the trail's scores.
-POSITION, LIMIT, FORCED, EXACT, GUIDED, _WANTED, FINISHED, _ALIVE = range(8)
-_EARLIER, _WORD, _NODE, _LENGTH = range(4)
-_TOTAL, _RANKED = range(2)
+Records = np.ndarray
+_SENTENCE = np.dtype(
+    [
+        ("limit", np.int64),  # this and the next four are its request's
+        ("forced", np.int64),
+        ("wanted", np.int64),
+        ("exact", np.bool_),
+        ("constrained", np.bool_),
+        ("position", np.int64),  # the tokens in each live hypothesis
+        ("finished", np.int64),  # hypotheses
+        ("alive", np.int64),
+    ],
+    align=True,
+)
+_BACKPOINTER = np.dtype(
+    [
+        ("previous", np.int64),  # or -1
+        ("token_id", np.int64),
+        ("node", np.int64),  # of the decoder row that chose the token
+        ("length", np.int64),
+        ("log_probability", np.float64),
+    ]
+)
 
 
-@dataclass(frozen=True)
-class Live:
+class Live(NamedTuple):
     """The live hypotheses: a sentence's are adjacent, best first."""
 
     slots: Indices
-    cells: Indices  # or -1 before the first word
-    words: Indices  # the last word, which `nodes` has not yet read
+    entries: Indices  # of the backpointers, or -1 before the first token
+    token_ids: Indices  # the last token, which `nodes` has not yet read
     nodes: Indices
-    scores: Scores
+    scores: Scores  # log-probabilities
+
+
+class Ranking(NamedTuple):
+    """Each sentence's finished hypotheses, best first: [slots, beam]."""
+
+    entries: Indices
+    scores: Scores  # with the length penalty; -inf in an empty place
+
+
+class Finished(NamedTuple):
+    slot: int
+    token_ids: list[int]
+    nodes: Indices  # that chose them
+    log_probability: float
+    score: float
+
+
+class _Stopping(NamedTuple):
+    eos_id: int
+    length_penalty: float
+    shrinks: bool
+    early: bool
 
 
 @kernel
-def _rules(table: Indices, forced: Indices, slots: Indices, end: int, rules: Indices) -> None:
-    for index in range(len(slots)):
-        slot = slots[index]
-        position = table[slot, POSITION]
-        if position < table[slot, FORCED]:
-            rules[index] = forced[slot, position]
-        elif table[slot, GUIDED]:
+def _rules(sentences: Records, forced_ids: Indices, slots: Indices, eos_id: int) -> Indices:
+    rules = np.empty(len(slots), np.int64)
+    for index, slot in enumerate(slots):
+        sentence = sentences[slot]
+        if sentence.position < sentence.forced:
+            rules[index] = forced_ids[slot, sentence.position]
+        elif sentence.constrained:
             rules[index] = CONSTRAINED
-        elif table[slot, EXACT]:
-            rules[index] = NOT_THE_END if position + 1 < table[slot, LIMIT] else end
+        elif sentence.exact:
+            rules[index] = NOT_EOS if sentence.position + 1 < sentence.limit else eos_id
         else:
-            rules[index] = ANY_WORD
+            rules[index] = ANY_TOKEN
+    return rules
 
 
 @routine
-def _finish(endings: Indices, count: int, cell: int, scores: Scores) -> int:
-    """Put a cell in a sentence's ranked list, if it belongs there. Return the list's length."""
-    at = count
-    while at and scores[cell, _RANKED] > scores[endings[at - 1], _RANKED]:
-        if at < len(endings):
-            endings[at] = endings[at - 1]
-        at -= 1
-    if at < len(endings):
-        endings[at] = cell
-    return min(count + 1, len(endings))
+def _finish(sentences: Records, ranking: Ranking, slot: int, entry: int, score: float) -> None:
+    if score > -np.inf:
+        insert_sorted(ranking.entries, ranking.scores, slot, entry, score)
+        sentences[slot].finished = min(sentences[slot].finished + 1, ranking.entries.shape[1])
 
 
 @kernel
 def _settle(
-    slots: Indices,  # this and the next five describe each new cell
-    cells: Indices,
-    earlier: Indices,
-    words: Indices,
-    nodes: Indices,
-    totals: Scores,
-    trail: Indices,
-    scores: Scores,
-    table: Indices,
-    endings: Indices,
-    end: int,
-    length_penalty: float,
-    shrinking: bool,
-    stops_early: bool,
-    going: NDArray[np.bool_],
-) -> None:
-    """Write the new cells, finish those that end or layout their limit, and mark the rest."""
+    new: Live,
+    previous: Indices,
+    backpointers: Records,
+    sentences: Records,
+    ranking: Ranking,
+    stopping: _Stopping,
+) -> NDArray[np.bool_]:
+    """Record the new hypotheses, finish those that end or reach their limit, and return which
+    stay alive."""
+    alive = np.empty(len(previous), np.bool_)
+    beam = ranking.entries.shape[1]
     first = 0
-    while first < len(cells):
-        slot, last = slots[first], first
-        length, count, guided = table[slot, POSITION], table[slot, FINISHED], table[slot, GUIDED]
-        divisor, best_going = float(length) ** length_penalty, -np.inf
-        while last < len(cells) and slots[last] == slot:
-            cell = cells[last]
-            trail[cell, _EARLIER], trail[cell, _WORD] = earlier[last], words[last]
-            trail[cell, _NODE], trail[cell, _LENGTH] = nodes[last], length
-            scores[cell, _TOTAL], scores[cell, _RANKED] = totals[last], totals[last] / divisor
-            if words[last] == end:
-                count = _finish(endings[slot], count, cell, scores)
+    while first < len(previous):
+        slot = new.slots[first]
+        sentence = sentences[slot]
+        penalty = float(sentence.position) ** stopping.length_penalty
+        best_unfinished = -np.inf
+        last = first
+        while last < len(previous) and new.slots[last] == slot:
+            entry = backpointers[new.entries[last]]
+            entry.previous = previous[last]
+            entry.token_id = new.token_ids[last]
+            entry.node = new.nodes[last]
+            entry.length = sentence.position
+            entry.log_probability = new.scores[last]
+            if entry.token_id == stopping.eos_id:
+                _finish(sentences, ranking, slot, new.entries[last], new.scores[last] / penalty)
             else:
-                best_going = max(best_going, scores[cell, _RANKED])
+                best_unfinished = max(best_unfinished, new.scores[last] / penalty)
             last += 1
-        at_limit = length >= table[slot, LIMIT]
-        if at_limit and not (count and (shrinking or guided)):  # these cut one off as a last resort
-            for row in range(first, last):
-                if words[row] != end:
-                    count = _finish(endings[slot], count, cells[row], scores)
-        hopeful = guided or count < endings.shape[1]  # a guide prunes for itself
-        if not (hopeful or stops_early):
-            hopeful = best_going > scores[endings[slot, count - 1], _RANKED]
-        for row in range(first, last):
-            going[row] = hopeful and not at_limit and words[row] != end
-            table[slot, _ALIVE] += going[row]
-        table[slot, FINISHED], first = count, last
+
+        at_limit = sentence.position >= sentence.limit
+        only_as_last_resort = stopping.shrinks or sentence.constrained
+        if at_limit and not (sentence.finished and only_as_last_resort):
+            for at in range(first, last):
+                if new.token_ids[at] != stopping.eos_id:
+                    _finish(sentences, ranking, slot, new.entries[at], new.scores[at] / penalty)
+        goes_on = sentence.constrained or sentence.finished < beam  # constraints prune on their own
+        if not (goes_on or stopping.early):
+            goes_on = best_unfinished > ranking.scores[slot, beam - 1]
+        for at in range(first, last):
+            alive[at] = goes_on and not at_limit and new.token_ids[at] != stopping.eos_id
+            if alive[at]:
+                sentence.alive += 1
+        first = last
+    return alive
 
 
 @kernel
-def _spell(trail: Indices, cells: Indices, spelt: Indices) -> None:
-    """Write each cell's words and the nodes that chose them: [words | nodes, cells, length]."""
-    for index in range(len(cells)):
-        cell = cells[index]
-        while cell >= 0:
-            position = trail[cell, _LENGTH] - 1
-            spelt[0, index, position] = trail[cell, _WORD]
-            spelt[1, index, position] = trail[cell, _NODE]
-            cell = trail[cell, _EARLIER]
+def _backtrack(backpointers: Records, entries: Indices, longest: int) -> tuple[Indices, Indices]:
+    token_ids = np.zeros((len(entries), longest), np.int64)
+    nodes = np.zeros((len(entries), longest), np.int64)
+    for index, last in enumerate(entries):
+        at = last
+        while at >= 0:
+            entry = backpointers[at]
+            token_ids[index, entry.length - 1] = entry.token_id
+            nodes[index, entry.length - 1] = entry.node
+            at = entry.previous
+    return token_ids, nodes
 
 
 class Beams:
-    def __init__(self, start: int, end: int, options: SearchOptions) -> None:
-        self.start, self.end, self.options = start, end, options
-        self.table = np.zeros((0, _ALIVE + 1), np.int64)
-        self.forced = np.zeros((0, 0), np.int64)  # [slots, most forced tokens]
-        self.endings = np.zeros((0, options.beam), np.int64)  # each slot's finished cells, ranked
-        self.cells = RowAllocator()
-        self.trail, self.scores = np.zeros((0, _LENGTH + 1), np.int64), np.zeros((0, 2))
+    def __init__(self, bos_id: int, eos_id: int, options: SearchOptions) -> None:
+        self._bos_id = bos_id
+        self._stopping = _Stopping(
+            eos_id, float(options.length_penalty), options.beam_shrinks, options.stops_early
+        )
+        self.sentences = np.zeros(0, _SENTENCE)  # by slot
+        self._forced_ids = np.zeros((0, 0), np.int64)  # [slots, most forced tokens]
+        self._ranking = Ranking(np.zeros((0, options.beam), np.int64), np.zeros((0, options.beam)))
+        self._allocator = RowAllocator()
+        self._backpointers = np.zeros(0, _BACKPOINTER)
         none = np.zeros(0, np.int64)
         self.live = Live(none, none, none, none, np.zeros(0))
 
     def admit(self, slots: Indices, requests: Sequence[Request]) -> None:
-        size, count = slots.max() + 1, len(slots)
-        self.table, self.endings = (enlarged(part, [size]) for part in (self.table, self.endings))
-        self.table[slots] = 0
-        self.table[slots, LIMIT : _WANTED + 1] = [
-            (own.limit, len(own.forced), own.exact, bool(own.constraints), own.wanted)
+        size = slots.max() + 1
+        self.sentences = enlarged(self.sentences, [size])
+        self.sentences[slots] = [
+            (own.limit, len(own.forced), own.wanted, own.exact, bool(own.constraints), 0, 0, 0)
             for own in requests
         ]
-        self.forced = enlarged(self.forced, [size, self.table[slots, FORCED].max()])
-        for index in self.table[slots, FORCED].nonzero()[0]:
-            self.forced[slots[index], : len(requests[index].forced)] = requests[index].forced
-        nothing = np.full(count, -1)
-        new = (slots, nothing, np.full(count, self.start), nothing, np.zeros(count))
-        self.live = Live(*map(np.concatenate, zip(vars(self.live).values(), new, strict=True)))
+        self._ranking = Ranking(*(enlarged(part, [size]) for part in self._ranking))
+        self._ranking.scores[slots] = -np.inf
+        forced = self.sentences["forced"][slots]
+        self._forced_ids = enlarged(self._forced_ids, [size, forced.max()])
+        for index in forced.nonzero()[0].tolist():
+            self._forced_ids[slots[index], : forced[index]] = requests[index].forced
+        none = np.full(len(slots), -1)
+        new = Live(slots, none, np.full(len(slots), self._bos_id), none, np.zeros(len(slots)))
+        self.live = Live._make(map(np.concatenate, zip(self.live, new, strict=True)))
+
+    def release(self, slots: Indices) -> None:
+        self._allocator.release(slots)
 
     def rules(self, slots: Indices) -> Indices:
         """What each sentence may pick next; see `picking`."""
-        rules = np.empty(len(slots), np.int64)
-        _rules(self.table, self.forced, slots, self.end, rules)
-        return rules
+        return _rules(self.sentences, self._forced_ids, slots, self._stopping.eos_id)
 
     def extend(self, slots: Indices, picks: Picks, nodes: Indices) -> Indices:
         """Replace the hypotheses of `slots` by the picks, given the node that each live one led
         to. Return the slots that have none left alive."""
-        live, options = self.live, self.options
-        owners, nodes = live.slots[picks.rows], nodes[picks.rows]
-        cells, going = self.cells.take(owners), np.empty(len(owners), np.bool_)
-        if len(self.trail) < self.cells.size:
-            self.trail, self.scores = (
-                enlarged(part, [self.cells.size]) for part in (self.trail, self.scores)
+        owners = self.live.slots[picks.hypotheses]
+        entries = self._allocator.allocate(owners)
+        if len(self._backpointers) < self._allocator.size:
+            self._backpointers = enlarged(self._backpointers, [self._allocator.size])
+        self.sentences["position"][slots] += 1
+        self.sentences["alive"][slots] = 0
+        new = Live(owners, entries, picks.token_ids, nodes[picks.hypotheses], picks.scores)
+        previous = self.live.entries[picks.hypotheses]
+        alive = _settle(
+            new, previous, self._backpointers, self.sentences, self._ranking, self._stopping
+        )
+        self.live = Live._make([column[alive] for column in new])
+        return slots[self.sentences["alive"][slots] == 0]
+
+    def prefixes(self, slot: int, hypotheses: slice) -> Indices:
+        """The tokens of some of a sentence's live hypotheses, after the forced ones."""
+        sentence = self.sentences[slot]
+        entries = self.live.entries[hypotheses]
+        token_ids, _ = _backtrack(self._backpointers, entries, sentence["position"])
+        return token_ids[:, sentence["forced"] :]
+
+    def score_to_beat(self, slot: int) -> float:
+        """The log-probability under which the next token ranks below a finished hypothesis."""
+        length = int(self.sentences[slot]["position"]) + 1
+        return float(self._ranking.scores[slot, 0]) * length**self._stopping.length_penalty
+
+    def finished(self, slots: Indices) -> Iterator[Finished]:
+        """Yield the wanted hypotheses of some slots, each slot's best first."""
+        sentences = self.sentences[slots]
+        counts = np.minimum(sentences["finished"], sentences["wanted"])
+        wanted = np.arange(self._ranking.entries.shape[1]) < counts[:, None]
+        entries = self._ranking.entries[slots][wanted]
+        scores = self._ranking.scores[slots][wanted].tolist()
+        lengths = self._backpointers["length"][entries].tolist()
+        log_probabilities = self._backpointers["log_probability"][entries].tolist()
+        token_ids, nodes = _backtrack(self._backpointers, entries, max(lengths, default=0))
+        for at, slot in enumerate(slots.repeat(counts).tolist()):
+            own = slice(lengths[at])
+            yield Finished(
+                slot, token_ids[at, own].tolist(), nodes[at, own], log_probabilities[at], scores[at]
             )
-        self.table[slots, POSITION] += 1
-        self.table[slots, _ALIVE] = 0
-        _settle(
-            *(owners, cells, live.cells[picks.rows], picks.words, nodes, picks.scores),
-            *(self.trail, self.scores, self.table, self.endings, self.end),
-            *(float(options.length_penalty), shrinks(options), options.stops_early, going),
-        )
-        self.live = Live(
-            owners[going], cells[going], picks.words[going], nodes[going], picks.scores[going]
-        )
-        return slots[self.table[slots, _ALIVE] == 0]
-
-    def spell(self, cells: Indices, longest: int) -> Indices:
-        """[words | the nodes that chose them, cells, longest]"""
-        spelt = np.zeros((2, len(cells), longest), np.int64)
-        _spell(self.trail, cells, spelt)
-        return spelt
-
-    def best_finished(self, slot: int) -> float:
-        if not self.table[slot, FINISHED]:
-            return -np.inf
-        return float(self.scores[self.endings[slot, 0], _RANKED])
-
-    def finished(self, slots: Indices) -> Iterator[tuple[int, list[int], Indices, float, float]]:
-        """Yield the finished hypotheses of some slots, each slot's best first: the slot, the
-        words, the nodes that chose them, the log-probability and the score to rank by."""
-        counts = np.minimum(self.table[slots, FINISHED], self.table[slots, _WANTED])
-        cells = self.endings[slots][np.arange(self.options.beam) < counts[:, None]]
-        lengths = self.trail[cells, _LENGTH]
-        words, nodes = self.spell(cells, lengths.max(initial=0))
-        facts = (slots.repeat(counts).tolist(), lengths.tolist(), self.scores[cells].tolist())
-        for slot, length, (total, score), own, path in zip(*facts, words, nodes, strict=True):
-            yield slot, own[:length].tolist(), path[:length], total, score

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from cubemt.errors import InputError
 from cubemt.search.constraints import Constraints
+from cubemt.search.methods import METHODS, Method
 
 if TYPE_CHECKING:  # the command line reads this module's defaults before it needs PyTorch
     from torch import Tensor
 
     from cubemt.models.layout import Indices
-
-Method = Literal["cube", "beam", "ncp", "acp"]
 
 DEFAULT_BEAM = 4
 DEFAULT_MARGIN = 1.0
@@ -21,37 +20,43 @@ WIDEST_BEAM = 256
 
 
 class Head(Protocol):
-    """What search needs of an output layer; see `LMHead.topk`."""
+    """What search needs of an LM head; see `LMHead.topk`."""
 
     reads_source: bool  # whether to ask about the source's own tokens as well
 
     def topk(
-        self, hidden: "Tensor", count: int, asked: "Indices", normalise: bool
+        self, hidden: "Tensor", k: int, asked: "Indices", normalise: bool
     ) -> "tuple[Tensor, Tensor]": ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    method: Method = "cube"
+    method: str = "cube"  # a name in METHODS
     beam: int = DEFAULT_BEAM
     margin: float = DEFAULT_MARGIN  # nats below a step's best at which `cube` drops a candidate
     length_penalty: float = 1.0  # finished hypotheses rank by log-probability / length^this
     stops_early: bool = True  # end once `beam` have finished, even if a live one ranks higher
     shrinks: bool = False  # a finished hypothesis keeps its place, as NCP's and ACP's always do
     normalise: bool = True  # false for a self-normalised model: logits serve as they are
-    head: Head | None = None  # in place of the model's output layer
+    head: Head | None = None  # in place of the model's LM head
 
     def __post_init__(self) -> None:
-        if self.method not in get_args(Method):
-            raise InputError(
-                f"search must be one of {', '.join(get_args(Method))}, not {self.method!r}"
-            )
+        if self.method not in METHODS:
+            raise InputError(f"search must be one of {', '.join(METHODS)}, not {self.method!r}")
         if not 1 <= self.beam <= WIDEST_BEAM:
             raise InputError(f"beam and nbest must be from 1 to {WIDEST_BEAM}, not {self.beam}")
         if not self.margin >= 0:
             raise InputError(f"margin must be 0 or more, not {self.margin}")
         if not (math.isfinite(self.length_penalty) and abs(self.length_penalty) <= 10):
             raise InputError(f"length penalty must be from -10 to 10, not {self.length_penalty}")
+
+    @property
+    def strategy(self) -> Method:
+        return METHODS[self.method]
+
+    @property
+    def beam_shrinks(self) -> bool:
+        return self.shrinks or self.strategy.shrinks
 
 
 class Request(NamedTuple):
@@ -66,12 +71,12 @@ class Request(NamedTuple):
 
 
 class Hypothesis(NamedTuple):
-    tokens: list[int]  # without forced tokens or the end token
+    token_ids: list[int]  # without forced tokens or EOS
     log_probability: float
     length: int  # with them
     score: float  # what it was ranked by
     complete: bool  # false if it reached the limit instead of ending
-    focus: list[int]  # if asked for: each token's source position
+    alignment: list[int]  # if asked for: each token's source position
 
 
 @dataclass

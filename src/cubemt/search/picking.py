@@ -1,126 +1,123 @@
-"""Choosing a step's survivors among the cells of (live hypothesis) × (next word)."""
+"""Choosing a step's survivors among the candidates: each live hypothesis with each next token."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cubemt.backends.cpu.simd.compiler import kernel
-from cubemt.backends.cpu.simd.vec import Floats
 from cubemt.models.layout import Indices
 from cubemt.search.options import SearchOptions
 
 Scores = NDArray[np.float64]
-# A sentence's rule for one step, unless it is the word to force.
-ANY_WORD, NOT_THE_END, CONSTRAINED = -1, -2, -3
+# A sentence's rule for one step, unless it is the id of a token to force.
+ANY_TOKEN = -1
+NOT_EOS = -2
+CONSTRAINED = -3
 
 
-@dataclass(frozen=True)
-class Grid:
-    """One step's cells. Hypotheses in a group share their next words and those words' scores."""
+class Grid(NamedTuple):
+    """One step's candidates. Hypotheses that shared a decoder row share their next tokens."""
 
     starts: Indices  # [sentences + 1]: each sentence's hypotheses, best first
     scores: Scores  # [hypotheses]
-    groups: Indices  # [hypotheses]
-    words: Indices  # [groups, columns]: best first
-    word_scores: Floats  # [groups, columns + asked words], the first of which is the end token
+    rows: Indices  # [hypotheses]: each one's decoder row
+    token_ids: Indices  # [rows, k]: best first
+    token_scores: NDArray[np.float32]  # [rows, k + asked tokens], the first of which is EOS
 
 
-@dataclass(frozen=True)
-class Picks:
-    """Chosen cells, sentence by sentence and best first."""
+class Picks(NamedTuple):
+    """The chosen candidates, sentence by sentence and best first."""
 
-    rows: Indices
-    words: Indices
+    hypotheses: Indices  # that they extend
+    token_ids: Indices
     scores: Scores
-    merged: int = 0  # cells that `cube` merged into better ones
+    merged: int = 0  # candidates that were merged into better ones
 
-    def take(self, chosen: Indices | NDArray[np.bool_]) -> "Picks":
-        return Picks(self.rows[chosen], self.words[chosen], self.scores[chosen], self.merged)
+    def take(self, chosen: Indices | slice) -> "Picks":
+        return Picks(
+            self.hypotheses[chosen], self.token_ids[chosen], self.scores[chosen], self.merged
+        )
+
+
+class _Policy(NamedTuple):
+    eos_id: int
+    refills: bool  # whether a hypothesis that ends is replaced
+    merges: bool  # whether candidates that end in the same token become one
+    margin: float
 
 
 @kernel
 def _pick(
-    starts: Indices,
-    scores: Scores,
-    groups: Indices,
-    words: Indices,
-    word_scores: Floats,
-    rules: Indices,
-    room: Indices,
-    end: int,
-    refill: bool,
-    merge: bool,
-    margin: float,
-    columns: Indices,
-    picked: Indices,
-    picked_scores: Scores,
+    grid: Grid, policy: _Policy, rules: Indices, room: Indices, picks: Picks
 ) -> tuple[int, int]:
+    """Fill in `picks`. Return their number, and that of the candidates merged into them."""
     count = merged = 0
-    width = words.shape[1]
-    for sentence in range(len(rules)):
-        rows, first, rule = range(starts[sentence], starts[sentence + 1]), count, rules[sentence]
+    k = grid.token_ids.shape[1]
+    used = np.zeros(len(grid.scores), np.int64)  # of each hypothesis's candidates
+    for sentence, rule in enumerate(rules):
+        hypotheses = range(grid.starts[sentence], grid.starts[sentence + 1])
         if rule == CONSTRAINED:
             continue
-        if rule >= 0:
-            for row in rows:
-                picked[0, count], picked[1, count] = row, rule
-                picked_scores[count] = scores[row] + (
-                    word_scores[groups[row], width] if rule == end else 0.0
-                )
+        if rule >= 0:  # a forced token costs nothing, unless it ends the sentence
+            for hypothesis in hypotheses:
+                cost = grid.token_scores[grid.rows[hypothesis], k] if rule == policy.eos_id else 0.0
+                picks.hypotheses[count] = hypothesis
+                picks.token_ids[count] = rule
+                picks.scores[count] = grid.scores[hypothesis] + cost
                 count += 1
             continue
-        # Each row's cells are sorted, so the best cell left is at the front of some row.
+
+        first = count
         taken = rank = 0
         while taken < room[sentence]:
-            best, best_score = -1, -np.inf
-            for row in rows:
-                if columns[row] < width:
-                    score = scores[row] + word_scores[groups[row], columns[row]]
-                    if score > best_score:
-                        best, best_score = row, score
-            if best < 0 or (count > first and best_score < picked_scores[first] - margin):
+            # Each hypothesis's candidates are sorted, so the best one left is at some front.
+            best = -1
+            best_score = -np.inf
+            for hypothesis in hypotheses:
+                if used[hypothesis] < k:
+                    cost = grid.token_scores[grid.rows[hypothesis], used[hypothesis]]
+                    if grid.scores[hypothesis] + cost > best_score:
+                        best = hypothesis
+                        best_score = grid.scores[hypothesis] + cost
+            if best < 0 or (count > first and best_score < picks.scores[first] - policy.margin):
                 break
-            word = words[groups[best], columns[best]]
-            columns[best] += 1
-            if word == end and (rule == NOT_THE_END or rank >= room[sentence]):
+            token_id = grid.token_ids[grid.rows[best], used[best]]
+            used[best] += 1
+            ends = token_id == policy.eos_id
+            if ends and (rule == NOT_EOS or rank >= room[sentence]):
                 continue
             rank += 1
-            taken += not (refill and word == end)
-            twin = False
-            for earlier in range(first, count if merge else first):
-                twin |= picked[1, earlier] == word
-            if twin:
+            if not (ends and policy.refills):
+                taken += 1
+            if policy.merges and token_id in picks.token_ids[first:count]:
                 merged += 1
-            else:
-                picked[0, count], picked[1, count], picked_scores[count] = best, word, best_score
-                count += 1
+                continue
+            picks.hypotheses[count] = best
+            picks.token_ids[count] = token_id
+            picks.scores[count] = best_score
+            count += 1
     return count, merged
 
 
-def shrinks(options: SearchOptions) -> bool:
-    return options.shrinks or options.method in ("ncp", "acp")
+def pick(
+    grid: Grid, options: SearchOptions, eos_id: int, rules: Indices, finished: Indices
+) -> Picks:
+    """Take each sentence's best candidates, given its rule and how many hypotheses it has finished.
 
-
-def pick(grid: Grid, options: SearchOptions, end: int, rules: Indices, finished: Indices) -> Picks:
-    """Take each sentence's best cells, given its rule and how many hypotheses it has finished.
-
-    This is the order in which the paper's heap pops them. Standard beam search replaces a
-    hypothesis that ends; `cube` merges cells that share a word and drops those past its margin.
+    This is the order in which cube pruning's heap pops them. Standard beam search replaces a
+    hypothesis that ends; `cube` merges candidates that share a token and drops those past its
+    margin.
     """
-    cube = options.method == "cube"
-    room = options.beam - finished * shrinks(options)
-    picked = np.empty((2, 2 * options.beam * len(rules)), np.int64)
-    scores = np.empty(picked.shape[1])
-    count, merged = _pick(
-        *(grid.starts, grid.scores, grid.groups, grid.words, grid.word_scores, rules, room, end),
-        *(not cube and not shrinks(options), cube, float(options.margin) if cube else np.inf),
-        *(np.zeros(len(grid.scores), np.int64), picked, scores),
+    prunes = options.strategy.prunes
+    policy = _Policy(
+        eos_id,
+        refills=not (prunes or options.beam_shrinks),
+        merges=prunes,
+        margin=float(options.margin) if prunes else np.inf,
     )
-    return Picks(picked[0, :count], picked[1, :count], scores[:count], merged)
-
-
-def group_by_word(slots: Indices, words: Indices) -> tuple[Indices, Indices]:
-    """Group each sentence's hypotheses by last word: each group's leader, each row's group."""
-    _, leaders, groups = np.unique(slots << 32 | words, return_index=True, return_inverse=True)
-    return leaders, groups
+    room = options.beam - finished if options.beam_shrinks else np.full(len(rules), options.beam)
+    most = 2 * options.beam * len(rules)
+    picks = Picks(np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most))
+    count, merged = _pick(grid, policy, rules, room, picks)
+    return Picks(picks.hypotheses[:count], picks.token_ids[:count], picks.scores[:count], merged)

@@ -128,6 +128,17 @@ def _lines(stream: TextIO, may_wait: bool) -> Iterator[str]:
         yield rest.removesuffix("\r")
 
 
+def check_text(text: str) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"expected text, not {type(text).__name__}")
+    if len(text) > LONGEST_LINE:
+        raise InputError(f"a text has over {LONGEST_LINE:,} characters")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"a text has half a surrogate pair at character {error.start}") from None
+
+
 def in_parallel(sides: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, ...]]:
     """Zip named texts line by line. If their lengths differ, the error gives every count."""
     counts = dict.fromkeys(sides, 0)

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from cubemt.errors import InputError
-from cubemt.guard.context import Context, translate_raw
+from cubemt.guard.context import Context
 from cubemt.guard.joining import join_sentences
 from cubemt.guard.results import Translation
 from cubemt.guard.retries import translate_carefully
 from cubemt.guard.segment import Segment
 from cubemt.runtime.scheduler import Task
-from cubemt.text.files import LONGEST_LINE
+from cubemt.text.files import check_text
 from cubemt.text.sentences import clauses
 from cubemt.text.vocabulary import Span
+from cubemt.translator.raw import translate_raw
 
 COMFORTABLE_TOKENS = 100  # past this, models begin to skip clauses
 _MOST_PLACEHOLDERS = 8  # and past this, to lose stand-ins
@@ -41,17 +41,6 @@ def assemble(passages: list[Passage], translations: list[Translation]) -> list[T
             joined = replace(joined, warnings=[*passage.warnings, *joined.warnings])
         whole.append(joined)
     return whole
-
-
-def check_text(text: str) -> None:
-    if not isinstance(text, str):
-        raise InputError(f"expected text, not {type(text).__name__}")
-    if len(text) > LONGEST_LINE:
-        raise InputError(f"a text has over {LONGEST_LINE:,} characters")
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise InputError(f"a text has half a surrogate pair at character {error.start}") from None
 
 
 def _fitting(text: str, span: Span, context: Context) -> Iterator[Span]:

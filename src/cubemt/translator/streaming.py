@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 
+from cubemt.forking import require_process
 from cubemt.guard.results import Translation
-from cubemt.runtime.forking import require_process
 from cubemt.translator.planning import Passage
 
 _CHARACTERS_PER_SEGMENT = 500  # so that text with nothing to translate also counts

@@ -3,54 +3,37 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 from cubemt import __version__
-from cubemt.backends.cpu.heads.shortlisted import ShortlistedHead
-from cubemt.backends.cpu.modules.leaves import Int8LMHead
+from cubemt.backends.choosing import Precision
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.finding import lasting_name
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TranslationWarning
+from cubemt.forking import delays_fork
 from cubemt.guard.context import Context
 from cubemt.guard.results import Translation
 from cubemt.guard.segment import Segment
-from cubemt.runtime.calibration import WIDEST_LOW_RANK_BEAM, LowRankHeads
-from cubemt.runtime.forking import delays_fork
-from cubemt.runtime.runtime import Precision, Runtime
+from cubemt.runtime.heads import CheaperHeads
+from cubemt.runtime.runtime import Runtime
 from cubemt.runtime.scheduler import Scheduler
 from cubemt.runtime.scoring import Score, score_pairs
-from cubemt.search.options import DEFAULT_BEAM, DEFAULT_MARGIN, Method, SearchOptions, Statistics
+from cubemt.search.options import SearchOptions, Statistics
 from cubemt.text.files import in_parallel
-from cubemt.text.glossary import Glossary
 from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Frame
 from cubemt.translator import streaming
+from cubemt.translator.options import Options, check_options, glossary_of, search_of
 from cubemt.translator.planning import Passage, assemble, plan
 
 Text = TypeVar("Text", bound=str | Segment)
 _SEGMENTS_AHEAD = 768  # for each worker, when streaming
 _plan = delays_fork(plan)
-
-
-class Options(TypedDict, total=False):
-    """The keywords of every translating call. docs/translating.md describes them."""
-
-    source: str | None
-    target: str | None
-    search: Method
-    beam: int
-    margin: float
-    length_penalty: float
-    max_length: int | None
-    nbest: int
-    raw: bool
-    full_softmax: bool
-    glossary: Glossary | Mapping[str, str] | str | os.PathLike[str] | None
 
 
 def _many(texts: Iterable[Text]) -> Iterable[Text]:
@@ -95,13 +78,8 @@ class Translator:
             stops_early=checkpoint.stops_early, normalise=not checkpoint.self_normalised
         )
         self._weights = (checkpoint.stamp(), precision, device)
-        self._scheduler, self._screens = Scheduler(self.runtime), LowRankHeads(self.runtime)
-        output: object = self.runtime.model.lm_head
-        self._shortlisted = (
-            ShortlistedHead(output, checkpoint.shortlist)
-            if checkpoint.shortlist and isinstance(output, Int8LMHead)
-            else None
-        )
+        self._scheduler = Scheduler(self.runtime)
+        self._heads = CheaperHeads(self.runtime, checkpoint)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the settings alone. Unpickling loads the model again."""
@@ -144,7 +122,7 @@ class Translator:
         """Translate any number of texts in bounded memory, yielding each as soon as it and all
         before it are done. `texts` is read on another thread."""
         context = self._context(options, align=align)
-        ahead = _SEGMENTS_AHEAD * (16 if self.runtime.on_gpu else self.runtime.workers)
+        ahead = _SEGMENTS_AHEAD * self.runtime.workers * self.runtime.backend.chunk_scale
         passages = (_plan(text, context) for text in _many(texts))
         return streaming.stream(passages, lambda passage: self._submit([passage], context), ahead)
 
@@ -177,42 +155,22 @@ class Translator:
         return hashlib.sha256(ascii(whole).encode()).hexdigest()
 
     def _context(self, options: Options, *, align: bool) -> Context:
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(
-                f"unknown option {min(unknown)!r}; there are {', '.join(Options.__annotations__)}"
-            )
-        nbest, max_length = options.get("nbest", 1), options.get("max_length")
-        if nbest < 1 or (max_length is not None and max_length < 1):
-            raise InputError("nbest and max_length must be 1 or more")
-        search = replace(
-            self._search,
-            method=options.get("search", "cube"),
-            beam=options.get("beam", DEFAULT_BEAM),
-            margin=options.get("margin", DEFAULT_MARGIN),
-            length_penalty=options.get("length_penalty", 1.0),
+        check_options(options)
+        search = search_of(options, self._search)
+        frame = self.frame(options.get("source"), options.get("target"))
+        if not options.get("full_softmax"):
+            search = replace(search, head=self._heads.choose(frame, search))
+        return Context(
+            tokenizer=self.runtime.tokenizer,
+            frame=frame,
+            search=search,
+            nbest=options.get("nbest", 1),
+            raw=options.get("raw", False),
+            model_limit=self.runtime.model.config.max_length,
+            output_limit=options.get("max_length"),
+            align=align,
+            glossary=glossary_of(options, frame.languages),
         )
-        if nbest > 1:  # cube keeps too few alternatives
-            method = "beam" if search.method == "cube" else search.method
-            search = replace(search, method=method, beam=max(search.beam, nbest))
-        frame, raw = (
-            self.frame(options.get("source"), options.get("target")),
-            options.get("raw", False),
-        )
-        screened = search.method in ("cube", "beam") and search.beam <= WIDEST_LOW_RANK_BEAM
-        if options.get("full_softmax"):
-            search = replace(search, normalise=True)
-        else:
-            screen = self._screens.get(frame) if screened else None
-            search = replace(search, head=self._shortlisted or screen)
-        glossary = options.get("glossary")
-        if glossary is not None and raw:
-            raise InputError("a glossary does not apply to raw translation")
-        if isinstance(glossary, Mapping):
-            glossary = Glossary(glossary)
-        elif isinstance(glossary, str | os.PathLike):
-            glossary = Glossary.read(glossary, frame.languages)
-        limits = (self.runtime.model.config.max_length, max_length)
-        return Context(self.runtime.tokenizer, frame, search, nbest, raw, *limits, align, glossary)
 
     def _submit(self, passages: list[Passage], context: Context) -> Future[list[Translation]]:
         tasks = [task for passage in passages for task in passage.tasks]

@@ -9,6 +9,7 @@ from cubemt.backends.cuda import kernels
 from cubemt.models.attention import AdditiveAttention, Attention
 from cubemt.models.layout import AttentionLayout, Indices, on_device
 from cubemt.models.lm_head import LMHead
+from cubemt.models.replacing import Replacements
 
 _BLOCK = 64  # words
 _KEY_ELEMENTS = 1024  # that one warp holds at a time
@@ -121,17 +122,11 @@ class FusedLMHead(nn.Module):
         return self.original.score(hidden, asked, normalise)
 
 
-_STAND_INS: dict[type[nn.Module], type[nn.Module]] = {
+REPLACEMENTS: Replacements = {
     Attention: FusedAttention,
     AdditiveAttention: FusedAdditiveAttention,
     LMHead: FusedLMHead,
 }
-
-
-def convert(module: nn.Module) -> nn.Module:
-    """Return a module's stand-in, or the module itself."""
-    stand_in = _STAND_INS.get(type(module))
-    return module if stand_in is None else stand_in(module)
 
 
 def check(device: torch.device) -> None:

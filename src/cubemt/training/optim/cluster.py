@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
+from cubemt.backends.choosing import choose_device
 from cubemt.errors import CubemtError
-from cubemt.runtime.runtime import choose_device
 
 Result = TypeVar("Result")
 _PATIENCE = timedelta(hours=24)  # the others wait while the first prepares a large corpus

@@ -11,11 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from cubemt.backends.choosing import float_backend
 from cubemt.backends.cpu.training.attention import use_packed_attention
+from cubemt.backends.cpu.training.dropout import MASK_GENERATOR
 from cubemt.backends.cpu.training.linear import int8_matmul, int8_pass, use_int8_products
 from cubemt.backends.cpu.training.memory import keep_freed_memory, limit_operator_caches
 from cubemt.models.base import stored_buffers
-from cubemt.models.layers import MASK_GENERATOR, Linear
+from cubemt.models.layers import Linear
+from cubemt.models.replacing import replace_modules
 from cubemt.runtime.scoring import token_scores
 from cubemt.training.data.corpus import Example
 from cubemt.training.optim.cluster import Cluster
@@ -47,6 +50,7 @@ class Learner:
     ) -> None:
         self.objective, self.recipe, self.cluster = objective, recipe, cluster
         self.model, self.device = objective.model, cluster.device
+        replace_modules(self.model, float_backend(self.device).training_replacements())
         self.parameters = dict(self.model.named_parameters())
         self.products = use_int8_products(self.model) if recipe.run.precision == "int8" else []
         if self.products:

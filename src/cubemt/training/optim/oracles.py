@@ -116,7 +116,9 @@ def oracle_candidates(
     requests = [
         Request([*source], len(target), [*target[:forced]], exact=True) for source, target in batch
     ]
-    return [[hypothesis.tokens for hypothesis in found] for found in search_all(search, requests)]
+    return [
+        [hypothesis.token_ids for hypothesis in found] for found in search_all(search, requests)
+    ]
 
 
 def sentence_oracles(

@@ -100,13 +100,13 @@ def fit_shortlist(
     requests = [Request(source, min(2 * len(source) + 8, config.max_length)) for source in sources]
     with runtime.working():
         found = search_all(runtime.new_search(SearchOptions(beam=1)), requests)
-    outputs = [hypotheses[0].tokens for hypotheses in found]
+    outputs = [hypotheses[0].token_ids for hypotheses in found]
     cooccurrence = Cooccurrence.of(corpus, words)
     for frequent, translations in _SIZES:
         shortlist = cooccurrence.shortlist(frequent, translations)
         missed = listed = 0
         for source, output in zip(sources, outputs, strict=True):
-            allowed = shortlist.words_for(source)
+            allowed = shortlist.token_ids_for(source)
             missed += sum(token not in allowed for token in output)
             listed += len(allowed)
         share, size = missed / max(sum(map(len, outputs)), 1), listed / len(sources)

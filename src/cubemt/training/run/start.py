@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import torch
 
+from cubemt.backends.threads import torch_threads
 from cubemt.checkpoints import native
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.folder import read_json
@@ -21,7 +22,6 @@ from cubemt.errors import InputError, TrainingInterrupted
 from cubemt.models import Seq2Seq, build_model
 from cubemt.models.base import initialise
 from cubemt.runtime.runtime import choose_threads
-from cubemt.runtime.threads import torch_threads
 from cubemt.training.data.corpus import DEVELOPMENT, Corpus
 from cubemt.training.data.pairs import Parallel
 from cubemt.training.optim.cluster import Cluster

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cubemt.backends.cpu.backend import Int8Backend
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.evaluation import evaluate
 from cubemt.models.layout import pack
@@ -75,7 +76,9 @@ class Validator:
         ]
         frame, runtime = translator.frame(), translator.runtime
         (measures,) = evaluate([outputs], [references], frame.target)
-        if self.self_norm and runtime.engine is None:  # the threshold must hold at int8
+        if self.self_norm and not isinstance(
+            runtime.backend, Int8Backend
+        ):  # the threshold must hold at int8
             runtime = Runtime.load(checkpoint, "int8", "cpu", self.threads)
         likelihood = _likelihood(runtime, self.examples, len(frame.forced))
         return Quality(measures["BLEU"].score, measures["chrF"].score, *likelihood)

@@ -19,7 +19,8 @@ from cubemt.backends.cpu.ops import quantise
 from cubemt.backends.cpu.ops.candidates import ByOutput, Quantised, enlist, exact_logits
 from cubemt.backends.cpu.ops.gemm import Bytes
 from cubemt.backends.cpu.ops.matrix import NO_FLOATS, Matrix
-from cubemt.backends.cpu.ops.topk import compute_slice, insert, new_tally, slicing
+from cubemt.backends.cpu.ops.sorting import insert_sorted
+from cubemt.backends.cpu.ops.topk import compute_slice, new_tally, slicing
 from cubemt.backends.cpu.simd import vec
 from cubemt.backends.cpu.simd.compiler import PORTABLE, kernel, routine
 from cubemt.backends.cpu.simd.gemm_tiles import PANEL, keep_alive
@@ -118,7 +119,7 @@ def _refine(
         exact_logits(inputs, row, matrix, likely[:kept], x, logits)
         for index in range(kept):
             if logits[index] > scores[row, count - 1]:
-                insert(words, scores, row, likely[index], logits[index])
+                insert_sorted(words, scores, row, likely[index], logits[index])
         top = scores[row, 0]
         for index in range(asked.shape[1]):
             scores[row, count + index] = logits[listed[asked[row, index]] - 1]

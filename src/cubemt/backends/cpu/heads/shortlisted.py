@@ -6,7 +6,8 @@ from torch import Tensor
 
 from cubemt.backends.cpu.modules.leaves import Int8LMHead
 from cubemt.backends.cpu.ops.candidates import ByOutput, Quantised, enlist, exact_logits
-from cubemt.backends.cpu.ops.topk import insert, new_tally
+from cubemt.backends.cpu.ops.sorting import insert_sorted
+from cubemt.backends.cpu.ops.topk import new_tally
 from cubemt.backends.cpu.simd.compiler import kernel
 from cubemt.backends.cpu.simd.vec import Floats
 from cubemt.models.layout import Indices
@@ -50,7 +51,7 @@ def _add_translations(
             words[row, index] = frequent[min(words[row, index], len(frequent) - 1)]
         for index in range(length):
             if logits[index] > scores[row, count - 1] and not is_frequent[listed[index]]:
-                insert(words, scores, row, listed[index], logits[index])
+                insert_sorted(words, scores, row, listed[index], logits[index])
         for index in range(asked.shape[1]):
             scores[row, count + index] = logits[places[asked[row, index]] - 1]
 

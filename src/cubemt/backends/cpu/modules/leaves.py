@@ -1,5 +1,6 @@
 """Int8 stand-ins for the models' leaves. Each keeps the interface of the leaf it replaces."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from cubemt.models.layout import AttentionLayout, Indices, Packing
 from cubemt.models.lm_head import LMHead
 from cubemt.models.positions import RelativeBias
 from cubemt.models.recurrent import BidirectionalGRU, GRUGates
+from cubemt.models.replacing import Replacements
 from cubemt.models.rnnsearch import Tanh
 
 
@@ -31,10 +33,8 @@ class Engine:
         self.arena = Arena()
         self.board = np.zeros(gemm.BOARD_SIZE, np.int64)
 
-    def convert(self, module: nn.Module) -> nn.Module:
-        """Return the stand-in for a module whose children are converted, or the module itself."""
-        stand_in = _STAND_INS.get(type(module))
-        return module if stand_in is None else stand_in(module, self)
+    def replacements(self) -> Replacements:
+        return {kind: partial(int8, engine=self) for kind, int8 in _STAND_INS.items()}
 
     def recalls(self) -> int:
         return int(self.board[gemm.RECALLS])

@@ -16,6 +16,7 @@ from cubemt.backends.cpu.ops.gemm import (
     describe,
     run,
 )
+from cubemt.backends.cpu.ops.sorting import insert_sorted
 from cubemt.backends.cpu.simd import vec
 from cubemt.backends.cpu.simd.compiler import kernel, routine
 from cubemt.backends.cpu.simd.gemm_tiles import PANEL, keep_alive
@@ -36,17 +37,6 @@ def new_tally(rows: int, count: int, asked: int) -> Tally:
         masses[row, LANES] = -np.inf
     scores = np.full((rows, count + asked), -np.inf, np.float32)
     return np.zeros((rows, count), np.int64), scores, masses
-
-
-@routine
-def insert(words: Indices, scores: Floats, row: int, word: int, score: float) -> None:
-    """Put a word in a row's sorted list if it belongs there. The lower id wins a tie."""
-    at = words.shape[1] - 1
-    if score > scores[row, at]:
-        while at and score > scores[row, at - 1]:
-            words[row, at], scores[row, at] = words[row, at - 1], scores[row, at - 1]
-            at -= 1
-        words[row, at], scores[row, at] = word, score
 
 
 @kernel
@@ -72,7 +62,7 @@ def scan(
                     found = vec.lanes_above(load(logits, start + at), scores[row, count - 1])
                     while found:
                         column = block + at + trailing_zeros(found)
-                        insert(words, scores, row, first + column, logits[row, column])
+                        insert_sorted(words, scores, row, first + column, logits[row, column])
                         found &= found - 1
             if normalise and top > best - _NEGLIGIBLE:
                 if top > best:

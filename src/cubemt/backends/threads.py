@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from cubemt.runtime.forking import delays_fork, in_forked_child
+from cubemt.forking import delays_fork, in_forked_child
 
 _lock = threading.Lock()
 _outside: list[int] = []  # the program's own setting, once for each thread now inside

@@ -1,0 +1,82 @@
+"""The CPU, in float on PyTorch's operators or in int8 on cubemt's kernels."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from cubemt.backends.base import Backend, Builder
+from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cpu.training.dropout import ByteMaskDropout
+from cubemt.backends.threads import torch_threads
+from cubemt.forking import delays_fork
+from cubemt.models import Seq2Seq
+from cubemt.models.layers import Dropout, Linear
+from cubemt.models.layout import Indices
+from cubemt.models.replacing import Replacements
+
+# In source tokens × decoder rows × model width. A larger batch gains nothing.
+_BATCH_BUDGET = 4_000_000
+
+
+def _unless(
+    abandoned: threading.Event, replace: Callable[[nn.Module], nn.Module] | None, module: nn.Module
+) -> nn.Module:
+    if abandoned.is_set():
+        raise CancelledError
+    return replace(module) if replace else module
+
+
+class CPUBackend(Backend):
+    """One batch at a time, whose operators PyTorch spreads over the cores."""
+
+    def replacements(self) -> Replacements:
+        return {}
+
+    def load(self, build: Builder) -> Seq2Seq:
+        """Load on a new thread. OpenMP keeps a team for each thread that has run a parallel
+        operator, and after a fork that thread would wait for its team for ever."""
+        abandoned = threading.Event()
+        replacements = {**self.replacements()}
+        replacements[Linear] = partial(_unless, abandoned, replacements.get(Linear))
+
+        @delays_fork
+        def load() -> Seq2Seq:
+            return build(replacements).to(self.dtype)
+
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(load).result()
+            finally:
+                abandoned.set()  # so that Ctrl-C does not wait for the whole model
+
+    def training_replacements(self) -> Replacements:
+        return {Dropout: ByteMaskDropout}
+
+    def working(self, threads: int) -> AbstractContextManager[object]:
+        return torch_threads(threads // self.workers(threads))
+
+    def batch_budget(self, model: Seq2Seq) -> int:
+        return _BATCH_BUDGET // model.config.width
+
+
+class Int8Backend(CPUBackend):
+    """A batch on each core. The kernels release the GIL."""
+
+    def __init__(self) -> None:
+        super().__init__(torch.device("cpu"))
+        self.engine = Engine()
+        self.helpers = self.engine if self.engine.shares_work else None
+
+    def replacements(self) -> Replacements:
+        return self.engine.replacements()
+
+    def workers(self, threads: int) -> int:
+        return threads
+
+    def write_rows(self, cache: Tensor, rows: Indices, values: Tensor) -> None:
+        cache.numpy()[rows] = values.numpy()  # whole rows at a time, unlike PyTorch

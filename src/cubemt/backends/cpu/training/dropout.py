@@ -1,0 +1,27 @@
+"""Dropout that draws eight decisions from each random number."""
+
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+from cubemt.models.layers import Dropout
+
+# The masks' generator, where a thread needs one of its own.
+MASK_GENERATOR: ContextVar[torch.Generator | None] = ContextVar("mask_generator", default=None)
+
+
+class ByteMaskDropout(Dropout):
+    """Its rate is rounded to 256ths."""
+
+    def __init__(self, original: Dropout) -> None:
+        super().__init__(original.rate)
+        self.train(original.training)
+
+    def drop(self, x: Tensor) -> Tensor:
+        dropped = min(round(256 * self.rate), 255)
+        random_bits = torch.empty(-(-x.numel() // 8), dtype=torch.int64)
+        random_bits.random_(-(2**63), None, generator=MASK_GENERATOR.get())
+        random_bytes = random_bits.view(torch.uint8)[: x.numel()].view(x.shape)
+        mask = random_bytes.to(x.dtype).ge_(dropped)
+        return x * mask.mul_(256 / (256 - dropped))
