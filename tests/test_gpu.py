@@ -134,11 +134,11 @@ def test_training_learns_and_waits_once_an_update(tmp_path, monkeypatch, methods
 
 @pytest.mark.parametrize("count", [0, 1, 5, 70])
 def test_the_best_words_are_those_of_a_stable_sort_despite_ties(count):
-    from cubemt.backends.cuda.modules import _best
+    from cubemt.backends.cuda.modules import topk
 
     logits = torch.randn(9, 70 * 64, generator=torch.Generator().manual_seed(0)).round(decimals=1)
     asked = np.random.default_rng(0).integers(logits.shape[1], size=(9, 67))
-    words, scores = (part.cpu() for part in _best(logits.cuda(), count, asked, True))
+    words, scores = (part.cpu() for part in topk(logits.cuda(), count, asked, True))
     wanted = logits.sort(dim=1, descending=True, stable=True).indices[:, :count]
     assert torch.equal(words, wanted)
     listed = torch.cat([wanted, torch.from_numpy(asked)], 1)

@@ -5,32 +5,37 @@ import triton.language as tl
 
 
 @triton.jit
-def _scores(
+def _score_block(
     query: tl.tensor,  # [SPAN]
+    inside: tl.tensor,  # [SPAN]: whether a lane is part of the head
+    position: tl.tensor,
     kv_cache: tl.tensor,  # at this head's keys
-    rows: tl.tensor,  # [KEYS]: offsets into `kv_cache`
-    seen: tl.tensor,  # [KEYS]
-    inside: tl.tensor,  # [SPAN]
+    kv_cache_stride: tl.tensor,
+    keys: tl.tensor,  # the query's rows of the cache
+    at: tl.tensor,  # [KEYS]: which of them to score
+    count: tl.tensor,
     extra: tl.tensor,  # the additive kind's vector, or this head's biases
-    distances: tl.tensor,  # [KEYS]: key position - query position
     radius: tl.tensor,
     HEADS: tl.constexpr,
     SPAN: tl.constexpr,
     ADDITIVE: tl.constexpr,
     BIASED: tl.constexpr,
-) -> tl.tensor:
+) -> tuple[tl.tensor, tl.tensor]:
+    """Return the scores, which are -inf past `count`, and the keys' offsets in the cache."""
+    seen = at < count
+    rows = tl.load(keys + at, seen, 0) * kv_cache_stride
     lanes = tl.arange(0, SPAN)
-    keys = tl.load(kv_cache + rows[:, None] + lanes[None, :], seen[:, None] & inside[None, :], 0.0)
+    block = tl.load(kv_cache + rows[:, None] + lanes[None, :], seen[:, None] & inside[None, :], 0.0)
     if ADDITIVE:
         vector = tl.load(extra + lanes, inside, 0.0).to(tl.float32)
-        tanh = 2 * tl.sigmoid(2 * (keys.to(tl.float32) + query[None, :])) - 1
+        tanh = 2 * tl.sigmoid(2 * (block.to(tl.float32) + query[None, :])) - 1
         scores = tl.sum(tanh * vector[None, :], 1)
     else:
-        scores = tl.sum(keys.to(tl.float32) * query[None, :], 1)
+        scores = tl.sum(block.to(tl.float32) * query[None, :], 1)
     if BIASED:
-        columns = tl.minimum(tl.maximum(distances, -radius), radius) + radius
+        columns = tl.minimum(tl.maximum(at - position, -radius), radius) + radius
         scores += tl.load(extra + columns * HEADS).to(tl.float32)
-    return tl.where(seen, scores, -float("inf"))
+    return tl.where(seen, scores, -float("inf")), rows
 
 
 @triton.jit(do_not_specialize=["most_keys", "radius"])
@@ -59,8 +64,10 @@ def attend(
     REPORTED: tl.constexpr,
 ) -> None:
     """One head of one query, with a running softmax over blocks of its keys."""
-    row, head = (tl.program_id(0) // HEADS).to(tl.int64), tl.program_id(0) % HEADS
-    group, position = tl.load(groups + row), tl.load(positions + row)
+    row = (tl.program_id(0) // HEADS).to(tl.int64)
+    head = tl.program_id(0) % HEADS
+    group = tl.load(groups + row)
+    position = tl.load(positions + row)
     count = tl.load(key_counts + group)
     if CAUSAL:
         count = tl.minimum(count, position + 1)
@@ -68,60 +75,65 @@ def attend(
     inside = lanes < SIZE
     query = tl.load(queries + row * query_stride + head * SIZE + lanes, inside, 0.0)
     query = query.to(tl.float32) * scale
-    kv_cache, keys, extra = kv_cache + head * SIZE, keys + group * most_keys, extra + head
+    kv_cache += head * SIZE
+    keys += group * most_keys
+    extra += head
 
     highest = tl.full([], -float("inf"), tl.float32)
-    mass, summed = tl.zeros([], tl.float32), tl.zeros([SPAN], tl.float32)
+    mass = tl.zeros([], tl.float32)
+    summed = tl.zeros([SPAN], tl.float32)
     for first in range(0, count, KEYS):
         at = first + tl.arange(0, KEYS)
-        seen = at < count
-        rows = tl.load(keys + at, seen, 0) * kv_cache_stride
-        scores = _scores(
-            query, kv_cache, rows, seen, inside, extra, at - position, radius,
+        scores, rows = _score_block(
+            query, inside, position, kv_cache, kv_cache_stride, keys, at, count, extra, radius,
             HEADS, SPAN, ADDITIVE, BIASED,
         )  # fmt: skip
         top = tl.maximum(highest, tl.max(scores, 0))
-        weights, shrink = tl.exp(scores - top), tl.exp(highest - top)
+        weights = tl.exp(scores - top)
+        shrink = tl.exp(highest - top)
         places = kv_cache + HEADS * SIZE + rows[:, None] + lanes[None, :]
-        values = tl.load(places, seen[:, None] & inside[None, :], 0.0).to(tl.float32)
+        values = tl.load(places, (at < count)[:, None] & inside[None, :], 0.0).to(tl.float32)
         summed = summed * shrink + tl.sum(weights[:, None] * values, 0)
-        mass, highest = mass * shrink + tl.sum(weights, 0), top
+        mass = mass * shrink + tl.sum(weights, 0)
+        highest = top
     tl.store(out + (row * HEADS + head) * SIZE + lanes, summed / mass, inside)
 
     if REPORTED:
         for first in range(0, count, KEYS):
             at = first + tl.arange(0, KEYS)
-            seen = at < count
-            rows = tl.load(keys + at, seen, 0) * kv_cache_stride
-            scores = _scores(
-                query, kv_cache, rows, seen, inside, extra, at - position, radius,
+            scores, rows = _score_block(
+                query, inside, position, kv_cache, kv_cache_stride, keys, at, count, extra, radius,
                 HEADS, SPAN, ADDITIVE, BIASED,
             )  # fmt: skip
-            tl.atomic_add(attention + row * most_keys + at, tl.exp(scores - highest) / mass, seen)
+            weights = tl.exp(scores - highest) / mass
+            tl.atomic_add(attention + row * most_keys + at, weights, at < count)
 
 
-@triton.jit(do_not_specialize=["blocks", "count", "questions"])
-def best_words(
-    logits: tl.tensor,  # [rows, blocks, WORDS]
+@triton.jit(do_not_specialize=["blocks", "k", "asked_count"])
+def topk(
+    logits: tl.tensor,  # [rows, blocks, BLOCK]
     blocks: tl.tensor,
     maxima: tl.tensor,  # scratch: [rows, blocks]
-    count: tl.tensor,
-    asked: tl.tensor,  # [rows, questions]
-    questions: tl.tensor,
-    words: tl.tensor,  # [rows, count]
-    scores: tl.tensor,  # [rows, count + questions]
-    WORDS: tl.constexpr,
+    k: tl.tensor,
+    asked: tl.tensor,  # [rows, asked_count]
+    asked_count: tl.tensor,
+    token_ids: tl.tensor,  # [rows, k]
+    scores: tl.tensor,  # [rows, k + asked_count]
+    BLOCK: tl.constexpr,
     BLOCKS: tl.constexpr,  # `blocks`, rounded up to a power of two
     NORMALISE: tl.constexpr,
 ) -> None:
     """Answer `LMHead.topk` for one row. The lower id wins a tie."""
-    row, lanes = tl.program_id(0).to(tl.int64), tl.arange(0, WORDS)
-    logits, maxima = logits + row * blocks * WORDS, maxima + row * blocks
-    scores += row * (count + questions)
-    highest, masses = tl.full([WORDS], -1e30, tl.float32), tl.zeros([WORDS], tl.float32)
-    for first in range(0, blocks, WORDS):
+    row = tl.program_id(0).to(tl.int64)
+    lanes = tl.arange(0, BLOCK)
+    logits += row * blocks * BLOCK
+    maxima += row * blocks
+    scores += row * (k + asked_count)
+    highest = tl.full([BLOCK], -1e30, tl.float32)
+    masses = tl.zeros([BLOCK], tl.float32)
+    for first in range(0, blocks, BLOCK):
         at = first + lanes
-        places = logits + at[:, None] * WORDS + lanes[None, :]
+        places = logits + at[:, None] * BLOCK + lanes[None, :]
         values = tl.load(places, at[:, None] < blocks, -float("inf")).to(tl.float32)
         own = tl.max(values, 1)
         tl.store(maxima + at, own, at < blocks)
@@ -133,26 +145,25 @@ def best_words(
     if NORMALISE:
         peak = tl.max(highest, 0)
         log_z = peak + tl.log(tl.sum(masses * tl.exp(highest - peak), 0))
-    for first in range(0, questions, WORDS):
+    for first in range(0, asked_count, BLOCK):
         at = first + lanes
-        wanted = tl.load(asked + row * questions + at, at < questions, 0)
+        wanted = tl.load(asked + row * asked_count + at, at < asked_count, 0)
         answers = tl.load(logits + wanted).to(tl.float32) - log_z
-        tl.store(scores + count + at, answers, at < questions)
+        tl.store(scores + k + at, answers, at < asked_count)
 
     tl.debug_barrier()  # other threads wrote the maxima
     every = tl.arange(0, BLOCKS)
     left = tl.load(maxima + every, every < blocks, -float("inf"))  # each block's best not yet taken
-    last, last_word = tl.full([], float("inf"), tl.float32), tl.full([], -1, tl.int32)
-    for rank in range(count):
+    last = tl.full([], float("inf"), tl.float32)
+    last_id = tl.full([], -1, tl.int32)
+    for rank in range(k):
         best, block = tl.max(left, 0, return_indices=True)
-        ids = block * WORDS + lanes
+        ids = block * BLOCK + lanes
         logit = tl.load(logits + ids).to(tl.float32)
-        untaken = (logit < last) | ((logit == last) & (ids > last_word))
-        last, last_word = (
-            best,
-            block * WORDS + tl.argmax(tl.where(untaken, logit, -float("inf")), 0),
-        )
-        following = tl.max(tl.where(untaken & (ids != last_word), logit, -float("inf")), 0)
+        untaken = (logit < last) | ((logit == last) & (ids > last_id))
+        last = best
+        last_id = block * BLOCK + tl.argmax(tl.where(untaken, logit, -float("inf")), 0)
+        following = tl.max(tl.where(untaken & (ids != last_id), logit, -float("inf")), 0)
         left = tl.where(every == block, following, left)
-        tl.store(words + row * count + rank, last_word)
+        tl.store(token_ids + row * k + rank, last_id)
         tl.store(scores + rank, best - log_z)

@@ -1,4 +1,4 @@
-"""Stand-ins for the attention and output leaves, with the same weights and kv_cache layouts."""
+"""Attention and the LM head on Triton kernels, with the same weights and KV caches."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from cubemt.models.layout import AttentionLayout, Indices, on_device
 from cubemt.models.lm_head import LMHead
 from cubemt.models.replacing import Replacements
 
-_BLOCK = 64  # words
+_BLOCK = 64  # tokens
 _KEY_ELEMENTS = 1024  # that one warp holds at a time
 
 
@@ -33,20 +33,28 @@ def _attend(
     bias: Tensor | None = None,
     vector: Tensor | None = None,  # for additive attention
 ) -> Tensor:
-    keys, *rest = _placed(layout, queries.device)
-    out, size = queries.new_empty(queries.shape), queries.shape[1] // heads
+    keys, key_counts, groups, positions = _placed(layout, queries.device)
+    out = queries.new_empty(queries.shape)
+    size = queries.shape[1] // heads
     span = 1 << (size - 1).bit_length()
     warps = min(max(1, span // 64), 8)
-    extra = vector if vector is not None else bias if bias is not None else out
+    # A pointer that the kernel will not read still needs a value, and `out` serves.
+    extra = next(tensor for tensor in (vector, bias, out) if tensor is not None)
     kernels.attend[(len(queries) * heads,)](
-        *(queries, queries.stride(0), kv_cache, kv_cache.stride(0), keys, keys.shape[1], *rest),
-        *(
-            extra,
-            len(extra) // 2,
-            scale,
-            out if layout.attention is None else layout.attention,
-            out,
-        ),
+        queries=queries,
+        query_stride=queries.stride(0),
+        kv_cache=kv_cache,
+        kv_cache_stride=kv_cache.stride(0),
+        keys=keys,
+        most_keys=keys.shape[1],
+        key_counts=key_counts,
+        groups=groups,
+        positions=positions,
+        extra=extra,
+        radius=len(extra) // 2,
+        scale=scale,
+        attention=out if layout.attention is None else layout.attention,
+        out=out,
         HEADS=heads,
         SIZE=size,
         SPAN=span,
@@ -60,19 +68,25 @@ def _attend(
     return out
 
 
-def _best(logits: Tensor, count: int, asked: Indices, normalise: bool) -> tuple[Tensor, Tensor]:
-    (rows, questions), blocks = asked.shape, logits.shape[1] // _BLOCK
-    maxima = logits.new_empty(rows, blocks, dtype=torch.float32)
-    words = logits.new_empty(rows, count, dtype=torch.int64)
-    scores = maxima.new_empty(rows, count + questions)
-    kernels.best_words[(rows,)](
-        *(logits, blocks, maxima, count, on_device(asked, logits.device).contiguous(), questions),
-        *(words, scores),
-        WORDS=_BLOCK,
+def topk(logits: Tensor, k: int, asked: Indices, normalise: bool) -> tuple[Tensor, Tensor]:
+    rows, asked_count = asked.shape
+    blocks = logits.shape[1] // _BLOCK
+    token_ids = logits.new_empty(rows, k, dtype=torch.int64)
+    scores = logits.new_empty(rows, k + asked_count, dtype=torch.float32)
+    kernels.topk[(rows,)](
+        logits=logits,
+        blocks=blocks,
+        maxima=scores.new_empty(rows, blocks),
+        k=k,
+        asked=on_device(asked, logits.device).contiguous(),
+        asked_count=asked_count,
+        token_ids=token_ids,
+        scores=scores,
+        BLOCK=_BLOCK,
         BLOCKS=1 << (blocks - 1).bit_length(),
         NORMALISE=normalise,
     )
-    return words, scores
+    return token_ids, scores
 
 
 class FusedAttention(Attention):
@@ -106,15 +120,16 @@ class FusedLMHead(nn.Module):
 
     def __init__(self, original: LMHead) -> None:
         super().__init__()
-        self.original, padding = original, -len(original.weight) % _BLOCK
+        self.original = original
+        padding = -len(original.weight) % _BLOCK
         weight = original.weight * original.scale
         self.weight = nn.Buffer(functional.pad(weight, (0, 0, 0, padding)))
         self.offsets = nn.Buffer(functional.pad(original.offsets(), (0, padding), value=-torch.inf))
 
     def topk(
-        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
+        self, hidden: Tensor, k: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
-        return _best(functional.linear(hidden, self.weight, self.offsets), count, asked, normalise)
+        return topk(functional.linear(hidden, self.weight, self.offsets), k, asked, normalise)
 
     def score(self, hidden: Tensor, asked: Indices, normalise: bool) -> Tensor:
         if normalise:
@@ -132,4 +147,4 @@ REPLACEMENTS: Replacements = {
 def check(device: torch.device) -> None:
     """Run a kernel, which fails on a machine where Triton cannot build one."""
     with torch.cuda.device(device):
-        _best(torch.zeros(1, _BLOCK, device=device), 1, np.zeros((1, 1), np.int64), False)
+        topk(torch.zeros(1, _BLOCK, device=device), 1, np.zeros((1, 1), np.int64), False)
