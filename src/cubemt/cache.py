@@ -29,7 +29,8 @@ class Entry:
     def read(self) -> bytes | None:
         for path in self._paths:
             with suppress(OSError), path.open("rb", buffering=0) as file:
-                checksum, content = file.read(_CHECKSUM), file.read()
+                checksum = file.read(_CHECKSUM)
+                content = file.read()
                 if checksum == self._checksum(content):
                     return content
         return None

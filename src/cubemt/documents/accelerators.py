@@ -92,9 +92,11 @@ class Accelerators:
     def take_from(self, parts: Parts) -> tuple[Parts, Accelerator | None]:
         flat = Flat(parts)
         if match := _APPENDED.search(flat.text):
-            (start, end), key = match.span(), match["key"]
+            start, end = match.span()
+            key = match["key"]
         elif (match := self._candidate(flat.text)) and self._is_accelerator(match):
-            (start, end), key = match.span("marker"), match["tail"][0]
+            start, end = match.span("marker")
+            key = match["tail"][0]
         else:
             return parts, None
         marker = match["marker"]

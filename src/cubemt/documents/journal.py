@@ -34,7 +34,9 @@ class Journal:
     that is damaged, or was made from anything else, is never used."""
 
     def __init__(self, file: BinaryIO, signature: str, translate: Translate) -> None:
-        self._file, self._signature, self._translate = file, signature, translate
+        self._file = file
+        self._signature = signature
+        self._translate = translate
 
     def _digest(self, source: str | Segment, record: bytes) -> bytes:
         described: object = source

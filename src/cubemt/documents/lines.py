@@ -68,7 +68,8 @@ def _sources(path: Path | None, encoding: str, unwrap: bool) -> Iterable[str | S
 
 def _by_line(source: str, translation: Translation) -> Iterator[Translation]:
     """Divide the translation of several lines. The first has the warnings and the token count."""
-    sources, texts = source.split("\n"), translation.text.split("\n")
+    sources = source.split("\n")
+    texts = translation.text.split("\n")
     source_starts = [0, *accumulate(len(line) + 1 for line in sources)]
     target_starts = [0, *accumulate(len(line) + 1 for line in texts)]
     for index, text in enumerate(texts):

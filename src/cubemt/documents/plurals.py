@@ -106,7 +106,8 @@ def form_source(singular: Parts, plural: Parts, numbers: Sequence[int]) -> Parts
         own = [code for code in _placeholders(singular) if spelling(code) == spelling(count)]
         alike = [code for code in _placeholders(plural) if spelling(code) == spelling(count)]
         if len(own) == len(alike):
-            parts, count = singular, own[alike.index(count)]
+            parts = singular
+            count = own[alike.index(count)]
         else:
             parts = singular if len(numbers) == 1 else with_count(singular, plural, count)
     shown = replace(count, kind="count", example=example_of(numbers))

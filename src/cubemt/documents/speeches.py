@@ -109,7 +109,8 @@ class Speech:
     after: str = ""
 
     def __post_init__(self) -> None:
-        text, end = _joined(self.lines), 0
+        text = _joined(self.lines)
+        end = 0
         self.visible = _MARKUP.sub("", text).strip()
         pieces: Parts = []
         for match in _INLINE.finditer(text):
@@ -148,9 +149,11 @@ class Speech:
         """Keep from the model the dots that say only that a sentence spans cues."""
         texts = [index for index, part in enumerate(self.parts) if isinstance(part, str)]
         if texts and at_start and (dots := _ELLIPSIS_AT_START.match(str(self.parts[texts[0]]))):
-            self.parts[texts[0]], self.before = dots.string[dots.end() :], dots[0]
+            self.parts[texts[0]] = dots.string[dots.end() :]
+            self.before = dots[0]
         if texts and at_end and (dots := _ELLIPSIS_AT_END.search(str(self.parts[texts[-1]]))):
-            self.parts[texts[-1]], self.after = dots.string[: dots.start()], dots[0]
+            self.parts[texts[-1]] = dots.string[: dots.start()]
+            self.after = dots[0]
 
     def written(self) -> str:
         """The speech in as many even lines as it had, or in more if they would be too long."""

@@ -29,7 +29,9 @@ def _parse(text: str, source: Source) -> list[tuple[srt.Subtitle, int]]:
         blank = len(error.unmatched_content) - len(error.unmatched_content.lstrip())
         line = text.count("\n", 0, error.expected_start + blank) + 1
         raise InputError(f"{source.path}, line {line}: not a subtitle") from None
-    numbered, line, read = [], 1, 0
+    numbered = []
+    line = 1
+    read = 0
     for cue in cues:
         timing_end = text.find("\n", text.find(">", read)) + 1 or len(text)
         start = max(text.find(cue.content, timing_end), timing_end)

@@ -39,13 +39,15 @@ def translate_document(
 ) -> DocumentReport:
     """Translate a file to `output` or, for None, to stdout. An output file is replaced only when
     all of it is ready, and the same call resumes one that was interrupted."""
-    path, output = Path(path), None if output is None else Path(output)
+    path = Path(path)
+    output = None if output is None else Path(output)
     frame = translator.frame(options.get("source"), options.get("target"))
     chosen = choose_format(path, format)
     if chosen.is_plain:
         unwrap = chosen.name == "text"
         lines = translate_lines(translator, path, output, encoding, unwrap=unwrap, **options)
-        warnings, number = [], 0
+        warnings = []
+        number = 0
         for number, own in enumerate(lines, 1):
             warnings += [(number, warning) for warning in own]
         return DocumentReport(number, 0, warnings)

@@ -57,11 +57,14 @@ class Attempt:
     ) -> "Attempt":
         """After a failure, names that were changed are hidden, and the glossary's terms are
         written into the source for the model to copy or, as a last resort, hidden too."""
-        text, tokenizer = segment.blanked(), context.tokenizer
+        text = segment.blanked()
+        tokenizer = context.tokenizer
         failed = failed or Faults()
         hidden: list[tuple[Span, str]] = []
         shown: list[Edit] = []
-        names, terms, claimed = [], [], []
+        names = []
+        terms = []
+        claimed = []
         for span, term in segment.find_terms(context.glossary) if context.glossary else ():
             claimed.append(span)
             can_change = term in failed.terms and not segment.items_in(*span)
@@ -98,7 +101,8 @@ class Attempt:
 
     def constraints(self, faults: Faults) -> Constraints:
         """Require everything that is checked, and forbid what went wrong."""
-        masked, vocabulary = self.masked, self.context.tokenizer.target
+        masked = self.masked
+        vocabulary = self.context.tokenizer.target
         stand_ins = [atom.stand_in for atom in masked.atoms]
         wanted = [[text] for text in (*stand_ins, *self.terms, *self.names)]
         # With every number required, no other digit need be allowed, so none can be invented.
@@ -144,7 +148,8 @@ class Attempt:
         return Translation(restored.text, alignment=alignment), faults
 
     def _read(self, hypothesis: Hypothesis) -> Checked:
-        context, vocabulary = self.context, self.context.tokenizer.target
+        context = self.context
+        vocabulary = self.context.tokenizer.target
         unknown = hypothesis.token_ids.count(vocabulary.unknown)
         guesses = guess_unknown(hypothesis.token_ids, vocabulary, context.frame.target)
         output, links = context.read(self.masked.text, hypothesis, guesses)
@@ -163,8 +168,10 @@ class Attempt:
 
     def search(self, failed: Faults | None = None) -> Task[Checked]:
         """Translate, under constraints if an earlier attempt `failed`."""
-        masked, context = self.masked, self.context
-        request, options = context.request(self.ids), context.search
+        masked = self.masked
+        context = self.context
+        request = context.request(self.ids)
+        options = context.search
         if masked.wrappers or masked.emphasised or (failed and masked.atoms):
             request = request._replace(align=True)
         if failed:

@@ -24,7 +24,9 @@ _STRAY_START = regex.compile(r"(?:[-–—,:;]\s*|\.\s+)+(?=\p{L})")
 EMPTIED = "a link or a tag lost its words"
 _SHARE_WITH_FEWER_CLAUSES = 0.9
 _LONGEST_LOOP = 12  # words
-_SHORTEST_SHARE, _LONGEST_SHARE, _LENGTH_SLACK = 0.55, 2.0, 15
+_SHORTEST_SHARE = 0.55
+_LONGEST_SHARE = 2.0
+_LENGTH_SLACK = 15
 
 
 @dataclass
@@ -46,14 +48,13 @@ class Faults:
     def weight(self) -> int:
         """Zero if all is well. Of two faulty translations, the lighter is kept."""
         missing = len(self.atoms) + len(self.numbers) + len(self.names) + len(self.terms)
-        runs_on = self.looping + self.cut_off + self.too_long
-        return (
-            20 * self.empty
-            + 3 * (missing + self.emptied)
-            + 2 * (runs_on + self.too_short)
-            + self.unknown
-            + len(self.invented)
-        )
+        misshapen = [self.looping, self.cut_off, self.too_long, self.too_short].count(True)
+        weight = 3 * (missing + self.emptied) + 2 * misshapen + len(self.invented)
+        if self.unknown:
+            weight += 1
+        if self.empty:
+            weight += 20
+        return weight
 
     def warnings(self) -> list[str]:
         lists = {
@@ -96,7 +97,8 @@ def may_loop(token_ids: Sequence[int]) -> bool:
 
 
 def loops(masked: Masked, output: str) -> bool:
-    source, plain = masked.without_stand_ins(masked.text), masked.without_stand_ins(output)
+    source = masked.without_stand_ins(masked.text)
+    plain = masked.without_stand_ins(output)
     return _repeats(plain, strict=True) and not _repeats(source, strict=False)
 
 
@@ -137,8 +139,10 @@ def check(
     masked: Masked, output: str, numbers: Comparison, names: Sequence[str], terms: Sequence[str]
 ) -> Faults:
     """`names` must come through exactly, and `terms` but for a first capital or an ending."""
-    source, plain = masked.without_stand_ins(masked.text), masked.without_stand_ins(output)
-    expected, size = _size(source), _size(plain)
+    source = masked.without_stand_ins(masked.text)
+    plain = masked.without_stand_ins(output)
+    expected = _size(source)
+    size = _size(plain)
     far_shorter = size + _LENGTH_SLACK < _SHORTEST_SHARE * expected
     shorter = size + 1 < _SHARE_WITH_FEWER_CLAUSES * (expected + 1)
     return Faults(

@@ -106,7 +106,8 @@ def _wrappers(segment: Segment) -> list[Wrapper]:
             stack.append(wrapper)
         elif code.kind == "close" and len(stack) > 1:
             wrapper = stack.pop()
-            wrapper.end, wrapper.after = start, text
+            wrapper.end = start
+            wrapper.after = text
         elif code.kind == "close":
             stack[0].children = [Wrapper(0, start, after=text, children=stack[0].children)]
     return stack[0].children
@@ -118,7 +119,8 @@ def _runs(
     """Group the atoms that have only such a gap of free text between them."""
     run: list[Atom] = []
     for atom in atoms:
-        start, end = run[-1].span[1] if run else 0, atom.span[0]
+        start = run[-1].span[1] if run else 0
+        end = atom.span[0]
         if run and not (gap.fullmatch(text, start, end) and all(free[start:end])):
             yield run
             run = []
@@ -155,7 +157,8 @@ def _merged(text: str, atoms: list[Atom], free: list[bool]) -> list[Atom]:
 
 def _padded(text: str, atoms: list[Atom], unseen: list[Span], free: list[bool]) -> Iterator[Atom]:
     """Part each stand-in from any word, or stand-in, that it touches once `unseen` are gone."""
-    forwards, backwards = dict(unseen), {end: start for start, end in unseen}
+    forwards = dict(unseen)
+    backwards = {end: start for start, end in unseen}
 
     def is_word(at: int) -> bool:
         return 0 <= at < len(text) and bool(WORD_CHARACTER.match(text[at]))
@@ -207,7 +210,8 @@ def mask(
         free[start:end] = [False] * (end - start)
 
     atoms = [Atom(span, content, content) for span, content in hidden]
-    edits, unseen = [*shown], []
+    edits = [*shown]
+    unseen = []
     for item in segment.items:
         start, end, code = item
         if code.kind == "wrap":

@@ -51,7 +51,9 @@ class Wrapper:
 
 class Projection:
     def __init__(self, output: str, links: Sequence[Link], stand_ins: Collection[str]) -> None:
-        self.output, self.links, self.stand_ins = output, links, stand_ins
+        self.output = output
+        self.links = links
+        self.stand_ins = stand_ins
         self.emptied = 0  # how many pairs have words in the source, and found none here
 
     @cached_property
@@ -88,17 +90,23 @@ class Projection:
             foreign = {*self.stand_ins} - wrapper.units
             free = [index for index in free if self.units[index][0] not in foreign]
         expected = self.after(wrapper.start)
-        best, best_sum = range(0), -1e9
-        first, running, has_word = 0, -1.0, False
+        best = range(0)
+        best_sum = -1e9
+        first = 0
+        running = -1.0
+        has_word = False
         for place, index in enumerate(free):
             if place == 0 or free[place - 1] != index - 1 or (running <= 0 and not from_start):
-                first, running, has_word = index, 0.0, False
+                first = index
+                running = 0.0
+                has_word = False
             unit = self.units[index]
             running += self._affinity(wrapper, unit) - _TIE_BREAK * abs(unit.start() - expected)
             has_word = has_word or bool(_WORD.match(unit[0]))
             allowed = (has_word or not needs_word) and (not to_end or index == free[-1])
             if allowed and running > best_sum:
-                best, best_sum = range(first, index + 1), running
+                best = range(first, index + 1)
+                best_sum = running
         # Emphasis may be a word off, but a link on other words would mislead.
         return range(0) if needs_word and wrapper.link and best_sum < 0 else best
 
@@ -121,7 +129,8 @@ class Projection:
         return self._place(wrappers, range(len(self.units)), 0, len(self.output))
 
     def _place(self, wrappers: Sequence[Wrapper], room: range, start: int, end: int) -> list[Edit]:
-        free, placed = [*room], []
+        free = [*room]
+        placed = []
         # Pairs that continue in other segments choose first, since they must keep to the edges.
         for wrapper in sorted(wrappers, key=lambda wrapper: wrapper.complete):
             run = self._best_run(wrapper, free) if wrapper.source else range(0)
@@ -130,7 +139,8 @@ class Projection:
                 first, last = self.units[run[0]].start(), self.units[run[-1]].end()
             elif wrapper.complete:
                 first = last = min(max(self.after(wrapper.start), start), end)
-                self.emptied += bool(_WORD.search(wrapper.source))
+                if _WORD.search(wrapper.source):
+                    self.emptied += 1
             else:
                 first = last = start if wrapper.before is None else end
             first = start if wrapper.before is None else first
@@ -143,7 +153,8 @@ class Projection:
                 (last, last, wrapper.after or ""),
             ]
             placed.append((order, group))
-        edits, floor = [], start
+        edits = []
+        floor = start
         for _, group in sorted(placed, key=lambda entry: entry[0]):
             for at, _, tag in group:
                 floor = max(floor, at)

@@ -47,14 +47,16 @@ def join(parts: Sequence[tuple[Span, Translation]], gaps: Sequence[str]) -> Tran
     tokens = sum(part.tokens for _, part in parts)
 
     def variant(rank: int) -> Alternative:
-        texts, score = [gaps[0]], 0.0
+        texts = [gaps[0]]
+        score = 0.0
         for (_, part), gap in zip(parts, gaps[1:], strict=True):
             chosen = part.alternatives[rank] if 0 <= rank < len(part.alternatives) else part
             texts += (chosen.text, gap)
             score += chosen.score * (part.tokens / max(tokens, 1))
         return Alternative("".join(texts), score)
 
-    alignment, offset = [], len(gaps[0])
+    alignment = []
+    offset = len(gaps[0])
     for ((start, _), part), gap in zip(parts, gaps[1:], strict=True):
         alignment += [
             Link(a + start, b + start, c + offset, d + offset) for a, b, c, d in part.alignment

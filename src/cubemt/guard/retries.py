@@ -46,7 +46,8 @@ def _without_the_model(attempt: Attempt) -> Judged:
 
 
 def _in_parts(segment: Segment, spans: list[Span], context: Context, depth: int) -> Task[Judged]:
-    parts, weight = [], 0
+    parts = []
+    weight = 0
     for span in spans:
         judged = yield from _judged(segment.part(*span), context, depth)
         parts.append((span, judged.translation))

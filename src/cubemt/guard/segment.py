@@ -58,7 +58,9 @@ class Segment:
         """A document's segment. An opening or closing code without its partner is a break."""
         markers = markers_for(parts)
         remaining = zip(markers, settled([*markers.values()], unpaired="break"), strict=True)
-        pieces, items, start = [], [], 0
+        pieces = []
+        items = []
+        start = 0
         for is_text, run in groupby(parts, lambda part: isinstance(part, str)):
             if is_text:
                 pieces.append(text := "".join(map(str, run)))
@@ -116,7 +118,8 @@ class Segment:
 
     def outer_pairs(self) -> Iterator[tuple[Item, Item]]:
         """The pairs that lie wholly in this segment, and in no other such pair."""
-        paired, index = partners([item.code for item in self.items]), 0
+        paired = partners([item.code for item in self.items])
+        index = 0
         while index < len(self.items):
             if index in paired:
                 yield self.items[index], self.items[paired[index]]
@@ -130,7 +133,8 @@ class Segment:
         """Yield each row of links with no word between them, as their codes' indices."""
         if sum(item.code.link for item in self.items) < 2:
             return
-        paired, blanked = partners([item.code for item in self.items]), self.blanked()
+        paired = partners([item.code for item in self.items])
+        blanked = self.blanked()
         row: list[tuple[int, int]] = []
         for index, item in enumerate(self.items):
             if (
@@ -185,7 +189,8 @@ class Segment:
             elif item.code.kind == "close" and first:
                 before = self.items[first - 1]
                 if before.code.kind == "open" and self.text[before.end : start] in ("", " "):
-                    first, start = first - 1, before.start
+                    first = first - 1
+                    start = before.start
         for item in self.items[last : last + unclosed]:
             if item.code.kind != "close" or self.text[end : item.start] not in ("", " "):
                 break

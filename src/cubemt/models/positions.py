@@ -33,7 +33,9 @@ class RelativeBias(nn.Module):
         exact = count // 2  # nearer keys have a bucket each, and the rest share logarithmically
         spread = (distance.clamp(min=1) / exact).log() / math.log(radius / exact) * (count - exact)
         buckets = torch.where(distance < exact, distance, exact + spread.long())
-        buckets = buckets.clamp(max=count - 1) + bidirectional * count * (offsets > 0)
+        buckets = buckets.clamp(max=count - 1)
+        if bidirectional:  # later keys have buckets of their own
+            buckets = torch.where(offsets > 0, buckets + count, buckets)
         self.register_buffer("buckets", buckets, persistent=False)
 
     def reset_parameters(self) -> None:

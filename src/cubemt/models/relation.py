@@ -60,7 +60,7 @@ class RelationLayer(nn.Module):
         nn.init.zeros_(last.get_parameter("weight"))  # the layer starts by adding nothing
 
     def _propagate(self, own: Tensor, other: Tensor, tokens: Indices, packing: Packing) -> Tensor:
-        """Average g over all the partners of some words: [tokens, inner]."""
+        """Average g over all the partners of some tokens: [tokens, inner]."""
         sentences = packing.owners[tokens]
         pairs = Packing(packing.lengths[sentences])
         left = on_device(tokens[pairs.owners], own.device)

@@ -49,7 +49,8 @@ class Recorder:
 
     def judge(self, low_rank: LowRankHead) -> tuple[float, float]:
         """The share of best tokens that a head misses, and its mean error on the others."""
-        missed, errors = [], []
+        missed = []
+        errors = []
         for hidden, asked, token_ids, scores in self.steps:
             found, estimates = low_rank.topk(hidden, 1, asked, True)
             missed.append(wrong := found[:, 0] != token_ids)
@@ -58,7 +59,8 @@ class Recorder:
 
 
 def _record(runtime: Runtime, head: Int8LMHead, frame: Frame, count: int, seed: int) -> Recorder:
-    tokenizer, recorder = runtime.tokenizer, Recorder(head)
+    tokenizer = runtime.tokenizer
+    recorder = Recorder(head)
     # Ids run from frequent words to rare ones, so this draws them by Zipf's law.
     bounds = np.log([4, tokenizer.source.size])
     sources = np.exp(

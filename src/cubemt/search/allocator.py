@@ -68,14 +68,16 @@ class RowAllocator:
     def allocate(self, slots: Indices) -> Indices:
         """Give a row to each of `slots`. `size` grows if too few are free."""
         rows = np.empty(len(slots), np.int64)
-        waiting, unfilled = slots, rows
+        waiting = slots
+        unfilled = rows
         while True:
             self._free, served = _allocate(
                 self._links, self._firsts, self._lasts, self._free, waiting, unfilled
             )
             if served == len(waiting):
                 return rows
-            waiting, unfilled = waiting[served:], unfilled[served:]
+            waiting = waiting[served:]
+            unfilled = unfilled[served:]
             self._firsts = enlarged(self._firsts, [slots.max() + 1], _NONE)
             self._lasts = enlarged(self._lasts, [slots.max() + 1])
             if self._free == _NONE:

@@ -56,7 +56,9 @@ class NaiveCubePruning(AcceleratedCubePruning):
 
     def schedule(self) -> Rows:
         rows = super().schedule()
-        cache, live, groups = self.decoder.cache, self.decoder.beams.live, rows.of_hypothesis
+        cache = self.decoder.cache
+        live = self.decoder.beams.live
+        groups = rows.of_hypothesis
         if cache.keeps_history or len(rows.leaders) == len(groups):
             return rows
         sizes = np.bincount(groups)
@@ -68,7 +70,8 @@ class NaiveCubePruning(AcceleratedCubePruning):
         return rows
 
     def revise(self, picks: Picks, rows: Rows, nodes: Indices) -> Picks:
-        decoder, live = self.decoder, self.decoder.beams.live
+        decoder = self.decoder
+        live = self.decoder.beams.live
         borrowed = rows.parents[rows.of_hypothesis] != live.nodes
         inexact = borrowed[picks.hypotheses].nonzero()[0]
         if not len(inexact):

@@ -117,7 +117,8 @@ class Search(Generic[Ticket]):
 
     def _run(self, plan: _Plan) -> tuple[Grid, Indices]:
         """Run the decoder and the LM head. Return the candidates, and each hypothesis's node."""
-        live, rows = self.beams.live, plan.rows
+        live = self.beams.live
+        rows = plan.rows
         decoded = self.decoder.run(rows.leaders, rows.parents)
         asked = self.guides.asked(plan.guided, len(rows.leaders))
         if self.head.reads_source:

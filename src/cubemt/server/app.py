@@ -68,7 +68,8 @@ async def _unless_abandoned(request: Request, work: Awaitable[Result]) -> Result
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
-    task, watch = asyncio.ensure_future(work), asyncio.ensure_future(hung_up())
+    task = asyncio.ensure_future(work)
+    watch = asyncio.ensure_future(hung_up())
     try:
         await asyncio.wait([task, watch], return_when=asyncio.FIRST_COMPLETED)
         if not task.done():
@@ -88,8 +89,11 @@ class Service:
         queue_limit: int,
         glossary: Glossary | None,
     ) -> None:
-        self.catalogue, self.glossary = catalogue, glossary
-        self.api_key, self.character_limit, self.queue_limit = api_key, character_limit, queue_limit
+        self.catalogue = catalogue
+        self.glossary = glossary
+        self.api_key = api_key
+        self.character_limit = character_limit
+        self.queue_limit = queue_limit
         self.detector = Detector(catalogue)
         self.accepted = 0
         largest = largest_body(character_limit)
@@ -253,7 +257,8 @@ def create_app(
 
         app.add_route(path, respond, [*methods])
 
-    languages, settings = service.catalogue.languages(), service.settings()
+    languages = service.catalogue.languages()
+    settings = service.settings()
     page = files("cubemt.server").joinpath("page.html").read_bytes()
     app.add_route("/translate", service.endpoint(service.translate), ["POST"])
     app.add_route("/detect", service.endpoint(service.detect), ["POST"])

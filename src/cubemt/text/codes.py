@@ -47,7 +47,8 @@ def partners(parts: Sequence[str | Code]) -> dict[int, int]:
         while ends and ends[-1] < start:
             ends.pop()
         if len(ends) < DEEPEST_PAIR:
-            pairs[start], pairs[end] = end, start
+            pairs[start] = end
+            pairs[end] = start
         ends.append(end)
     return pairs
 

@@ -21,7 +21,8 @@ class Edited:
             written += start - read
             self._old.append((start, end))
             self._new.append((written, written + len(replacement)))
-            read, written = end, written + len(replacement)
+            read = end
+            written = written + len(replacement)
         self.text = "".join(parts) + original[read:]
 
     def forwards(self, start: int, end: int) -> Span:

@@ -144,7 +144,8 @@ def in_parallel(sides: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, ...]]
     counts = dict.fromkeys(sides, 0)
     for lines in zip_longest(*sides.values()):
         for name, line in zip(counts, lines, strict=True):
-            counts[name] += line is not None
+            if line is not None:
+                counts[name] += 1
         if None not in lines:
             yield lines
     if len(set(counts.values())) > 1:

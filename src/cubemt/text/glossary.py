@@ -32,7 +32,8 @@ def count_uses(term: str, text: str) -> int:
             ending = _WORD_END.match(text, match.end())[0] if _is_spaced(term[-1]) else ""
             caseless = term.upper() == term.lower()
             fits = not prefix or (caseless and len(prefix) <= _LONGEST_PREFIX)
-            uses += int(fits and len(ending) <= _longest_ending(term))
+            if fits and len(ending) <= _longest_ending(term):
+                uses += 1
     return uses
 
 
@@ -60,7 +61,8 @@ class Glossary:
     def find(self, text: str) -> Iterator[tuple[Span, str]]:
         """Yield each term's place in the text, and its translation."""
         units = [*_UNIT.finditer(text)]
-        key, at = _key(text), 0
+        key = _key(text)
+        at = 0
         while at < len(units):
             for end in range(min(len(units), at + self._longest), at, -1):
                 span = (units[at].start(), units[end - 1].end())

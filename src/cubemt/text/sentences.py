@@ -91,7 +91,8 @@ def sentences(text: str, language: str) -> Iterator[Span]:
     outside them."""
     start = 0
     for separator in _SEPARATOR.finditer(text):
-        start, end = LIST_MARKERS.match(text, start, separator.start()).end(), separator.start()
+        end = separator.start()
+        start = LIST_MARKERS.match(text, start, end).end()
         cuts = [start, *(start + cut for cut in _starts(text[start:end], language)), end]
         for first, last in pairwise(cuts):
             if text[first:last].strip():
@@ -102,7 +103,9 @@ def sentences(text: str, language: str) -> Iterator[Span]:
 def clauses(text: str, tokens: Sequence[Span], longest: int) -> list[Span]:
     """Cut text, at the strongest breaks it has, into parts of about `longest` tokens at most."""
     starts = [start for start, _ in tokens]
-    parts, first, start = [], 0, 0
+    parts = []
+    first = 0
+    start = 0
     while (left := len(starts) - first) > longest:
         size = -(-left // -(-left // longest))  # parts of even size
         earliest = starts[first + max(1, size // 3)]
@@ -114,6 +117,7 @@ def clauses(text: str, tokens: Sequence[Span], longest: int) -> list[Span]:
                 break
         cut = max(cut, start + 1)
         parts.append(trimmed(text, start, cut))
-        first, start = max(first + 1, bisect_left(starts, cut) - 1), cut
+        first = max(first + 1, bisect_left(starts, cut) - 1)
+        start = cut
     parts.append(trimmed(text, start, len(text)))
     return [(start, end) for start, end in parts if start < end]

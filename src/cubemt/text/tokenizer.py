@@ -61,7 +61,8 @@ class Tokenizer:
         if self.targets:
             other = self.targets[target := choose_language(target, self.targets, "target")]
         before = (*prompt, *other.before, *own.before)
-        source_tag, target_tag = asked[0] or source, asked[1] or target
+        source_tag = asked[0] or source
+        target_tag = asked[1] or target
         languages = (
             source_tag and standard_tag(source_tag),
             target_tag and standard_tag(target_tag),

@@ -13,7 +13,8 @@ from cubemt.text.sentences import LIST_MARKERS
 from cubemt.text.vocabulary import Span
 
 _WIDEST = 132  # columns
-_NARROWEST, _NARROWEST_IN_ONE_TEXT = 30, 20
+_NARROWEST = 30
+_NARROWEST_IN_ONE_TEXT = 20
 _FULL = 0.8  # of the widest line's width, counting the next line's first word
 _MOST_LINES = 40  # in one run
 _LONGEST_WORD = 20
@@ -72,7 +73,8 @@ class Unwrapper:
         return groups
 
     def finish(self) -> list[list[str]]:
-        run, self._run = self._run, []
+        run = self._run
+        self._run = []
         # A heading or a greeting may stand right above a wrapped sentence.
         start = next((at for at in range(len(run) - 1) if self._is_wrapped(run, at)), None)
         self._earlier.extend(run)
@@ -90,7 +92,8 @@ class Unwrapper:
         )
 
     def _continues(self, line: str) -> bool:
-        margin, above = _MARGIN.match(line), self._run[-1]
+        margin = _MARGIN.match(line)
+        above = self._run[-1]
         return (
             bool(line[margin.end() :].strip())
             and margin[0].count(">") == _MARGIN.match(above)[0].count(">")

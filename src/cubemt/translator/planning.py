@@ -33,7 +33,8 @@ class Passage:
 
 def assemble(passages: list[Passage], translations: list[Translation]) -> list[Translation]:
     """Put the translations of all the passages' segments back among the text around them."""
-    remaining, whole = iter(translations), []
+    remaining = iter(translations)
+    whole = []
     for passage in passages:
         parts = [*zip(passage.spans, remaining, strict=False)]
         joined = join_sentences(passage.source, parts, passage.context)
@@ -45,7 +46,8 @@ def assemble(passages: list[Passage], translations: list[Translation]) -> list[T
 
 def _fitting(text: str, span: Span, context: Context) -> Iterator[Span]:
     """Cut a span into parts that the model can take whole."""
-    (start, end), longest = span, context.longest_source
+    start, end = span
+    longest = context.longest_source
     part = text[start:end]
     short = part.isascii() and len(part) < longest  # no character is then more than a token
     tokens = [] if short else context.tokenizer.source.locate(part)[1]

@@ -24,7 +24,8 @@ def stream(
     """Yield translations in order, while a thread keeps about `ahead` segments submitted."""
     changed = threading.Condition()
     pending: deque[tuple[Pending, int] | BaseException | None] = deque()  # None ends it
-    load, closed = 0, False
+    load = 0
+    closed = False
     pid = os.getpid()
 
     def feed() -> None:

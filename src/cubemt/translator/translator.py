@@ -66,7 +66,8 @@ class Translator:
         checkpoint = model if isinstance(model, Checkpoint) else open_checkpoint(model)
         if source and target:
             checkpoint.tokenizer.frame(source, target)  # fail before the slow part
-        self.source, self.target = source, target
+        self.source = source
+        self.target = target
         self._model_name = None if isinstance(model, Checkpoint) else lasting_name(model)
         self._settings: dict[str, Any] = {
             "precision": precision,

@@ -133,11 +133,13 @@ def definition(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     if not silent:
         if state.tokens and (state.tokens[-1].map or [0, 0])[1] == line:
             state.tokens[-1].meta["terms"] = True  # one to a line
-        shift, indent = state.tShift[line], state.sCount[line]
+        shift = state.tShift[line]
+        indent = state.sCount[line]
         state.tShift[line] += match.end()
         state.sCount[line] += min(match.end(), 4)
         _read_body(state, line, end, indent + 2)
-        state.tShift[line], state.sCount[line] = shift, indent
+        state.tShift[line] = shift
+        state.sCount[line] = indent
     return True
 
 
@@ -231,7 +233,8 @@ def directive(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     match = _DIRECTIVE.fullmatch(_line(state, line))
     if not match or state.is_code_block(line):
         return False
-    name, fence = match["name"], match["fence"]
+    name = match["name"]
+    fence = match["fence"]
     has_prose = _TITLED.fullmatch(name) or _UNTITLED.fullmatch(name)
     if not has_prose and fence[0] != ":" and not match[3] and len(name) < 7:
         return False  # R Markdown's {r} and {python}
@@ -241,7 +244,8 @@ def directive(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     _push_label(state, line, match, 3 if _TITLED.fullmatch(name) else None)
     body = _skip_options(state, line + 1, last)
     if has_prose:
-        line_max, state.lineMax = state.lineMax, last
+        line_max = state.lineMax
+        state.lineMax = last
         _read_body(state, body, last, state.blkIndent)
         state.lineMax = line_max
     elif name == "toctree":

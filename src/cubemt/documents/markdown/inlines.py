@@ -92,7 +92,8 @@ def pair(state: StateInline, silent: bool) -> bool:
     state.pos, state.posMax = match.span(1)
     state.md.inline.tokenize(state)
     state.push("pair_close", "", -1)
-    state.pos, state.posMax = match.end(), outer
+    state.pos = match.end()
+    state.posMax = outer
     return True
 
 

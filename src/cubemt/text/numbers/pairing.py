@@ -28,7 +28,8 @@ class Pairing(Generic[T]):
         for place, thing in enumerate(self.written):
             for key in (written_keys or keys)(thing):
                 places[key].append(place)
-        pairs, unpaired = [], []
+        pairs = []
+        unpaired = []
         taken: set[int] = set()
         for thing in self.wanted:
             queues = [places[key] for key in keys(thing)]

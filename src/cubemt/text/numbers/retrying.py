@@ -31,7 +31,7 @@ def _scaled(value: Decimal, power: int, target: Conventions) -> list[str]:
         return _numerals(_reading_of(value, grouped=True), target)
     numeral = _reading_of(EXACT.scaleb(value, -power)).written(target)
     words = [word for word, own in scales.items() if own == power]
-    return [numeral + " " * (len(word) > 1) + word for word in words]
+    return [f"{numeral} {word}" if len(word) > 1 else numeral + word for word in words]
 
 
 def _amount_spellings(amount: Amount, target: Conventions) -> list[str]:

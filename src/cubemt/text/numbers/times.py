@@ -106,9 +106,11 @@ def _share_period(text: str, first: Time, second: Time, conventions: Conventions
     first.looks_like_time = first.looks_like_time or second.looks_like_time
     hours_between = (second.hour - first.hour) % 12
     if first.stated is None and second.stated is not None and second.whole[1] > second.end:
-        bare, hour = first, (second.stated - hours_between) % 24
+        bare = first
+        hour = (second.stated - hours_between) % 24
     elif second.stated is None and first.stated is not None and first.whole[0] < first.start:
-        bare, hour = second, (first.stated + hours_between) % 24
+        bare = second
+        hour = (first.stated + hours_between) % 24
     else:
         return
     if connected and 0 < bare.hour <= 12 and (first.certain or second.certain):
