@@ -237,7 +237,7 @@ def test_a_malformed_file_names_its_line(content, line):
 
 
 def test_too_many_texts_are_refused(monkeypatch):
-    monkeypatch.setattr("cubemt.documents.messages.MOST_UNITS", 5)
+    monkeypatch.setattr("cubemt.documents.catalogues.messages.MOST_UNITS", 5)
     with pytest.raises(InputError, match="over 5 texts"):
         catalogue(entry("a", "b"), Scripted(target="ar"))
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from cubemt import InputError
-from cubemt.text.delimited import split_rows, unquoted
 from cubemt.text.glossary import Glossary
-from cubemt.text.terms import read_terms
+from cubemt.text.tables.delimited import split_rows, unquoted
+from cubemt.text.tables.terms import read_terms
 from cubemt.training.data.pairs import Parallel
 
 DATA = Path(__file__).parents[1] / "../shared/data"

@@ -36,10 +36,12 @@ FORMATS = {
         Format("lines"),  # text whose lines are never joined
         Format("html", ("html", "htm", "xhtml"), "html.read_html"),
         Format("md", ("md", "markdown", "mdown", "mkd"), "markdown.read_markdown"),
-        Format("po", ("po", "pot"), "po.read_po", "po.po_pairs"),
-        Format("srt", ("srt",), "subtitles.read_srt"),
-        Format("tmx", ("tmx",), pairs="tmx.tmx_pairs"),
-        Format("xliff", ("xliff", "xlf"), "xliff.read_xliff", "xliff.xliff_pairs"),
+        Format("po", ("po", "pot"), "catalogues.po.read_po", "catalogues.po.po_pairs"),
+        Format("srt", ("srt",), "subtitles.subrip.read_srt"),
+        Format("tmx", ("tmx",), pairs="catalogues.tmx.tmx_pairs"),
+        Format(
+            "xliff", ("xliff", "xlf"), "catalogues.xliff.read_xliff", "catalogues.xliff.xliff_pairs"
+        ),
     )
 }
 TRANSLATABLE = [name for name, entry in FORMATS.items() if entry.reader or entry.is_plain]

@@ -8,7 +8,7 @@ import regex
 
 from cubemt.errors import InputError
 from cubemt.text.scripts import SPACED_LETTER
-from cubemt.text.terms import read_terms
+from cubemt.text.tables.terms import read_terms
 from cubemt.text.vocabulary import Span
 
 _UNIT = regex.compile(rf"{SPACED_LETTER}+|\S", regex.V1)

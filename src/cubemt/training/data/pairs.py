@@ -13,7 +13,7 @@ from cubemt.errors import InputError
 from cubemt.text.files import in_parallel, read_lines
 from cubemt.text.identification import are_swapped
 from cubemt.text.other_formats import refuse_other_formats
-from cubemt.text.tables import read_table
+from cubemt.text.tables.reader import read_table
 
 Pair = tuple[str, str]
 _IDENTIFIED = 200  # pairs whose languages are checked

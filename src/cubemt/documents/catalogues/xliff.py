@@ -7,13 +7,17 @@ from functools import partial
 
 from lxml import etree
 
-from cubemt.documents.bilingual import is_backwards, is_template, reads_as, unreviewed_warning
-from cubemt.documents.flat import plain
-from cubemt.documents.messages import LARGEST_CATALOGUE, Messages, Write
-from cubemt.documents.units import LARGEST_DOCUMENT, Document, Source, Unit
-from cubemt.documents.xliff_inline import InlineReader, Tag, write_parts
-from cubemt.documents.xliff_plurals import Form, Plurals
-from cubemt.documents.xml import (
+from cubemt.documents.catalogues.bilingual import (
+    is_backwards,
+    is_template,
+    reads_as,
+    unreviewed_warning,
+)
+from cubemt.documents.catalogues.flat import plain
+from cubemt.documents.catalogues.messages import LARGEST_CATALOGUE, Messages, Write
+from cubemt.documents.catalogues.xliff_inline import InlineReader, Tag, write_parts
+from cubemt.documents.catalogues.xliff_plurals import Form, Plurals
+from cubemt.documents.catalogues.xml import (
     SAFE,
     XML_LANG,
     XML_SPACE,
@@ -24,6 +28,7 @@ from cubemt.documents.xml import (
     naming_faults,
     plain_text,
 )
+from cubemt.documents.units import LARGEST_DOCUMENT, Document, Source, Unit
 from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts
 from cubemt.text.files import reading

@@ -10,12 +10,17 @@ from functools import partial
 
 import regex
 
-from cubemt.documents import icu
-from cubemt.documents.accelerators import Accelerator, Accelerators
-from cubemt.documents.flat import Flat, in_order, is_placeholder, joined
-from cubemt.documents.format_strings import Syntax, syntax_of
-from cubemt.documents.message_markup import is_rst, read_markup, without_markup_codes, write_markup
-from cubemt.documents.plurals import form_source
+from cubemt.documents.catalogues import icu
+from cubemt.documents.catalogues.accelerators import Accelerator, Accelerators
+from cubemt.documents.catalogues.flat import Flat, in_order, is_placeholder, joined
+from cubemt.documents.catalogues.format_strings import Syntax, syntax_of
+from cubemt.documents.catalogues.message_markup import (
+    is_rst,
+    read_markup,
+    without_markup_codes,
+    write_markup,
+)
+from cubemt.documents.catalogues.plurals import form_source
 from cubemt.documents.units import Source, Unit
 from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts, partners

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cubemt.documents.plurals import CATEGORIES, categories
-from cubemt.documents.xml import Element, inherited
+from cubemt.documents.catalogues.plurals import CATEGORIES, categories
+from cubemt.documents.catalogues.xml import Element, inherited
 from cubemt.text.codes import Parts
 
 _PGS = "{urn:oasis:names:tc:xliff:pgs:1.0}"

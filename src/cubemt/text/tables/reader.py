@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cubemt.errors import InputError
-from cubemt.text.columns import Columns, Sample, cell_at, is_title, repeats
-from cubemt.text.delimited import Row, is_broken, quotes_cells, split_rows, unquoted
 from cubemt.text.files import read_lines
 from cubemt.text.languages import Languages, same_language
+from cubemt.text.tables.columns import Columns, Sample, cell_at, is_title, repeats
+from cubemt.text.tables.delimited import Row, is_broken, quotes_cells, split_rows, unquoted
 
 _SEPARATORS = "\t;,|"  # the likeliest first
 _SAMPLE_LINES = 1000  # that are not blank

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import regex
 
-from cubemt.documents.flat import Flat, is_placeholder, joined
-from cubemt.documents.plurals import (
+from cubemt.documents.catalogues.flat import Flat, is_placeholder, joined
+from cubemt.documents.catalogues.plurals import (
     categories,
     example_of,
     find_count,

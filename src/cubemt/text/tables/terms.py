@@ -5,7 +5,7 @@ from pathlib import Path
 from cubemt.errors import InputError
 from cubemt.text.languages import Languages
 from cubemt.text.other_formats import refuse_other_formats
-from cubemt.text.tables import read_table
+from cubemt.text.tables.reader import read_table
 
 
 def read_terms(path: Path, languages: Languages, encoding: str) -> dict[str, str]:

@@ -9,8 +9,15 @@ from typing import Literal
 
 from lxml import etree
 
-from cubemt.documents.flat import in_order, joined
-from cubemt.documents.xml import CONTAINERS, XML_SPACE, Element, inherited, is_line_break, name_of
+from cubemt.documents.catalogues.flat import in_order, joined
+from cubemt.documents.catalogues.xml import (
+    CONTAINERS,
+    XML_SPACE,
+    Element,
+    inherited,
+    is_line_break,
+    name_of,
+)
 from cubemt.text.codes import Code, Kind, Parts, partners
 from cubemt.text.protected import find_protected
 

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 
 from cubemt.errors import InputError
-from cubemt.text.delimited import Row, usual_width
-from cubemt.text.headings import ROLES, Label, coded_language, columns_in, read_label, side_columns
 from cubemt.text.identification import Identified, are_swapped
 from cubemt.text.languages import Languages, short_code, standard_tag
+from cubemt.text.tables.delimited import Row, usual_width
+from cubemt.text.tables.headings import (
+    ROLES,
+    Label,
+    coded_language,
+    columns_in,
+    read_label,
+    side_columns,
+)
 
 _WIDEST = 1000  # columns that are looked at
 _HEADING_ROWS = 30  # that are not blank, among which a heading is sought

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import regex
 
-from cubemt.documents.flat import Flat, joined
+from cubemt.documents.catalogues.flat import Flat, joined
 from cubemt.text.codes import Code, Parts
 from cubemt.text.protected import placeholder
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import srt
 
-from cubemt.documents.speeches import Speech, split_speeches, without_reopened_tags
+from cubemt.documents.subtitles.speeches import Speech, split_speeches, without_reopened_tags
 from cubemt.documents.units import Document, Source, Unit
 from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts

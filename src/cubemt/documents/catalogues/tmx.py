@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from lxml import etree
 
+from cubemt.documents.catalogues.xml import SAFE, XML_LANG, check_root, naming_faults, plain_text
 from cubemt.documents.units import Source
-from cubemt.documents.xml import SAFE, XML_LANG, check_root, naming_faults, plain_text
 from cubemt.errors import InputError
 from cubemt.text.files import reading
 from cubemt.text.languages import best_language, likely_script

@@ -9,11 +9,11 @@ from functools import partial
 from babel.messages.plurals import PLURALS, get_plural
 from babel.plural import to_gettext
 
-from cubemt.documents.bilingual import is_backwards, is_template, unreviewed_warning
-from cubemt.documents.flat import plain
-from cubemt.documents.messages import LARGEST_CATALOGUE, Messages
-from cubemt.documents.plurals import NUMBERS
-from cubemt.documents.po_file import Entry, PoFile, header_field, with_header_field
+from cubemt.documents.catalogues.bilingual import is_backwards, is_template, unreviewed_warning
+from cubemt.documents.catalogues.flat import plain
+from cubemt.documents.catalogues.messages import LARGEST_CATALOGUE, Messages
+from cubemt.documents.catalogues.plurals import NUMBERS
+from cubemt.documents.catalogues.po_file import Entry, PoFile, header_field, with_header_field
 from cubemt.documents.units import LARGEST_DOCUMENT, Document, Source, Unit
 from cubemt.errors import InputError
 from cubemt.text.codes import Parts

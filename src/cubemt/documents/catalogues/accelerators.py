@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import regex
 
-from cubemt.documents.flat import Flat, joined, plain
+from cubemt.documents.catalogues.flat import Flat, joined, plain
 from cubemt.text.codes import Parts
 
 _LONGEST_LABEL = 120  # characters

@@ -1,0 +1,1 @@
+"""Bilingual files and their messages: PO, XLIFF and TMX."""

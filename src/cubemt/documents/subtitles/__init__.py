@@ -1,0 +1,1 @@
+"""Subtitles: cues, and the speeches in them."""

@@ -1,0 +1,1 @@
+"""Glossaries and corpora in TSV and CSV files."""
