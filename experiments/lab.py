@@ -14,8 +14,7 @@ from typing import Any
 import torch
 
 import cubemt
-from cubemt.checkpoints.folder import read_json
-from cubemt.checkpoints.native import write_json
+from cubemt.checkpoints.folder import read_json, write_json
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.runtime.runtime import choose_threads
 from cubemt.training.run.folder import RunFolder

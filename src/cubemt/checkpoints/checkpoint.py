@@ -1,4 +1,4 @@
-"""A stored model, and how its tensors are poured into modules."""
+"""A stored model, and how its tensors are loaded into modules."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from cubemt.checkpoints.families.base import Family
 from cubemt.checkpoints.folder import Tensors
 from cubemt.errors import ModelError
 from cubemt.models import Seq2Seq, build_model
@@ -27,6 +28,7 @@ class Checkpoint:
     stops_early: bool = True  # whether beam search ends as soon as a beam's worth has finished
     mean_abs_log_z: float | None = None  # on the development set, where it was measured
     shortlist: Shortlist | None = None
+    family: Family | None = None  # kept through fine-tuning; None if trained from scratch
 
     @property
     def self_normalised(self) -> bool:
@@ -36,7 +38,9 @@ class Checkpoint:
     def stamp(self) -> list[tuple[str, int, int]]:
         """The weights' files, with sizes and times that change when they are replaced."""
         paths = sorted([*self.folder.glob("*.safetensors"), *self.folder.glob("*.bin")])
-        return [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in paths]
+        return [
+            (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths
+        ]
 
     def read(self, name: str, shape: torch.Size) -> Tensor:
         """Return one parameter as float32, in memory of its own."""

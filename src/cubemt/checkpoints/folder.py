@@ -1,7 +1,7 @@
-"""Reading a model folder's settings and tensors as data, never as code."""
+"""A model folder's settings and tensors, read as data and never as code."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from cubemt.errors import ModelError
+from cubemt.text.files import replacing
 
 Tensors = dict[str, Callable[[], Tensor]]  # each is read when it is called
 
@@ -26,11 +27,17 @@ def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
         raise ModelError(f"{path} is corrupt: {error}") from None
 
 
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
 def weight_files(folder: Path) -> list[Path]:
     for name in WEIGHTS:
         if (folder / name).exists():
             return [folder / name]
-        if (index := folder / f"{name}.index.json").exists():
+        index = folder / f"{name}.index.json"
+        if index.exists():
             shards = set(read_json(index)["weight_map"].values())
             return [folder / Path(shard).name for shard in sorted(shards)]
     return []
@@ -43,7 +50,8 @@ def _read_safetensor(path: Path, name: str) -> Tensor:
 
 
 def open_tensors(folder: Path) -> Tensors:
-    if not (paths := weight_files(folder)):
+    paths = weight_files(folder)
+    if not paths:
         raise ModelError(f"{folder} has neither {' nor '.join(WEIGHTS)}")
     tensors: Tensors = {}
     for path in paths:

@@ -4,7 +4,7 @@ cubemt.json          the format version, the network's shape and the language pa
 model.safetensors    the weights; its header holds what was measured of them
 vocabulary.model     the SentencePiece vocabulary of a model trained from scratch, or
 pretrained/          the settings and tokeniser of the Hugging Face model that it came from
-shortlist.safetensors    for some self-normalised models, the words worth scoring
+shortlist.safetensors    for some self-normalised models, the tokens worth scoring
 """
 
 import json
@@ -19,10 +19,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from cubemt.checkpoints import stored_names
+from cubemt.checkpoints import families, stored_names
 from cubemt.checkpoints.checkpoint import Checkpoint
-from cubemt.checkpoints.folder import open_tensors, read_json
-from cubemt.checkpoints.huggingface import FAMILIES, read_settings
+from cubemt.checkpoints.folder import open_tensors, read_json, write_json
 from cubemt.errors import ModelError, first_line
 from cubemt.models.config import ModelConfig, RelationConfig, RNNSearchConfig, TransformerConfig
 from cubemt.models.shortlist import Shortlist
@@ -31,12 +30,10 @@ from cubemt.text.tokenizer import LanguageTokens, Tokenizer
 from cubemt.text.vocabulary import SentencePieceVocabulary
 
 FORMAT = 1
-DESCRIPTION, WEIGHTS, VOCABULARY, PRETRAINED = (
-    "cubemt.json",
-    "model.safetensors",
-    "vocabulary.model",
-    "pretrained",
-)
+DESCRIPTION = "cubemt.json"
+WEIGHTS = "model.safetensors"
+VOCABULARY = "vocabulary.model"
+PRETRAINED = "pretrained"
 SHORTLIST = "shortlist.safetensors"
 _PRETRAINED_FILES = (
     "*config.json",
@@ -46,11 +43,6 @@ _PRETRAINED_FILES = (
     "*.spm",
     "*.model",
 )
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
 
 
 def check_format(facts: Mapping[str, Any], path: Path) -> None:
@@ -87,49 +79,54 @@ def read_facts(path: Path) -> dict[str, Any]:
     return facts
 
 
-def copy_tokenizer(origin: Path, folder: Path) -> None:
-    """Give a folder the tokeniser files of a model of either kind."""
-    if (origin / VOCABULARY).exists():
-        shutil.copyfile(origin / VOCABULARY, folder / VOCABULARY)
+def copy_tokenizer(origin: Checkpoint, folder: Path, source: str, target: str) -> None:
+    """Give a folder the tokeniser files of a model that is to be trained on a language pair."""
+    if origin.family is None:
+        shutil.copyfile(origin.folder / VOCABULARY, folder / VOCABULARY)
     else:
-        copy_pretrained_files(pretrained_files(origin), folder / PRETRAINED)
+        copy_pretrained_files(origin, folder / PRETRAINED)
+        origin.family.add_language_pair(folder / PRETRAINED, origin.tokenizer, source, target)
 
 
-def pretrained_files(folder: Path) -> Path:
-    """Where a Hugging Face model, or one fine-tuned from it, keeps its settings and tokeniser."""
-    return folder / PRETRAINED if (folder / DESCRIPTION).exists() else folder
-
-
-def copy_pretrained_files(origin: Path, folder: Path) -> None:
+def copy_pretrained_files(origin: Checkpoint, folder: Path) -> None:
+    """Copy the settings and tokeniser of a Hugging Face model, or of one fine-tuned from it."""
+    fine_tuned = (origin.folder / DESCRIPTION).exists()
+    files = origin.folder / PRETRAINED if fine_tuned else origin.folder
     folder.mkdir(exist_ok=True)
-    for path in {path for pattern in _PRETRAINED_FILES for path in origin.glob(pattern)}:
+    for path in {path for pattern in _PRETRAINED_FILES for path in files.glob(pattern)}:
         shutil.copyfile(path, folder / path.name)
 
 
+def _is_from_scratch(folder: Path) -> bool:
+    return (folder / VOCABULARY).exists()
+
+
 def read_tokenizer(folder: Path, source: str, target: str) -> Tokenizer:
-    if (folder / VOCABULARY).exists():
+    if _is_from_scratch(folder):
         vocabulary = SentencePieceVocabulary(folder / VOCABULARY)
-        start, end = vocabulary.size, 0  # the start token follows the vocabulary, as in Marian
         return Tokenizer(
             vocabulary,
             vocabulary,
-            start,
-            end,
-            {source: LanguageTokens()},
-            {target: LanguageTokens()},
+            bos_id=vocabulary.size,  # it follows the vocabulary, as in Marian
+            eos_id=0,
+            sources={source: LanguageTokens()},
+            targets={target: LanguageTokens()},
         )
-    settings = read_settings(folder / PRETRAINED)
-    tokenizer = FAMILIES[settings["model_type"]].tokenizer(folder / PRETRAINED, settings)
-    return replace(tokenizer, usual_pair=(source, target))
+    family, settings = families.identify(folder / PRETRAINED)
+    return replace(family.tokenizer(folder / PRETRAINED, settings), usual_pair=(source, target))
 
 
 def write_description(
     folder: Path, config: ModelConfig, source: str, target: str, stops_early: bool
 ) -> None:
-    facts = {"format": FORMAT, "source": source, "target": target, "stops_early": stops_early}
-    write_json(
-        folder / DESCRIPTION, facts | {"model": stored_names.settings_to_store(asdict(config))}
-    )
+    facts = {
+        "format": FORMAT,
+        "source": source,
+        "target": target,
+        "stops_early": stops_early,
+        "model": stored_names.settings_to_store(asdict(config)),
+    }
+    write_json(folder / DESCRIPTION, facts)
 
 
 def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,17 +138,23 @@ def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
 def config_from(stored: Mapping[str, Any]) -> ModelConfig:
     fields = _with_tuples(stored_names.settings_from_store(stored))
     fields["relation"] = RelationConfig(**_with_tuples(fields["relation"]))
-    return (RNNSearchConfig if fields["architecture"] == "rnnsearch" else TransformerConfig)(
-        **fields
-    )
+    if fields["architecture"] == "rnnsearch":
+        return RNNSearchConfig(**fields)
+    return TransformerConfig(**fields)
 
 
 def read_description(folder: Path) -> Checkpoint:
     """Open a folder without its weights."""
     facts = read_json(folder / DESCRIPTION)
     check_format(facts, folder / DESCRIPTION)
-    tokenizer = read_tokenizer(folder, facts["source"], facts["target"])
-    return Checkpoint(folder, config_from(facts["model"]), tokenizer, {}, facts["stops_early"])
+    return Checkpoint(
+        folder,
+        tokenizer=read_tokenizer(folder, facts["source"], facts["target"]),
+        config=config_from(facts["model"]),
+        tensors={},
+        stops_early=facts["stops_early"],
+        family=None if _is_from_scratch(folder) else families.identify(folder / PRETRAINED)[0],
+    )
 
 
 def write_shortlist(folder: Path, shortlist: Shortlist, facts: Mapping[str, Any]) -> None:
@@ -164,9 +167,8 @@ def _read_shortlist(path: Path, config: ModelConfig) -> Shortlist | None:
         return None
     read_facts(path)
     shortlist = Shortlist(**{name: own.numpy().copy() for name, own in load_file(path).items()})
-    if config.source_vocab_size != config.target_vocab_size or not shortlist.fits(
-        config.target_vocab_size
-    ):
+    vocab_size = config.target_vocab_size
+    if config.source_vocab_size != vocab_size or not shortlist.fits(vocab_size):
         raise ModelError(f"{path} is corrupt, or belongs to another model")
     return shortlist
 
@@ -174,7 +176,8 @@ def _read_shortlist(path: Path, config: ModelConfig) -> Shortlist | None:
 def read_native(folder: Path) -> Checkpoint:
     if not (folder / WEIGHTS).exists():
         raise ModelError(f"{folder} has no {WEIGHTS}; training writes it at the first validation")
-    checkpoint, facts = read_description(folder), read_facts(folder / WEIGHTS)
+    checkpoint = read_description(folder)
+    facts = read_facts(folder / WEIGHTS)
     return replace(
         checkpoint,
         tensors=stored_names.tensors_from_store(open_tensors(folder)),

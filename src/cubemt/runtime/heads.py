@@ -31,7 +31,8 @@ class CheaperHeads:
             self._shortlisted = ShortlistedHead(self._full, checkpoint.shortlist)
         config = checkpoint.config
         self._suits_low_rank = (
-            getattr(config, "positions", None) == "relative"
+            checkpoint.family is not None
+            and checkpoint.family.suits_low_rank_head
             and config.shared_embeddings
             and config.width % _LOW_RANK_WIDTH_MULTIPLE == 0
             and config.target_vocab_size >= _SMALLEST_LOW_RANK_VOCABULARY
