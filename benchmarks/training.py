@@ -17,6 +17,7 @@ from pathlib import Path
 import torch
 from sentencepiece import SentencePieceProcessor
 
+from cubemt.backends.choosing import training_backend
 from cubemt.checkpoints import native
 from cubemt.models import build_model
 from cubemt.models.base import initialise
@@ -25,7 +26,7 @@ from cubemt.text.files import read_lines
 from cubemt.training.data.corpus import Corpus, Position
 from cubemt.training.data.pairs import Parallel
 from cubemt.training.optim.cluster import Cluster
-from cubemt.training.optim.learner import Learner, fast_bfloat16
+from cubemt.training.optim.learner import Learner
 from cubemt.training.optim.objective import Objective
 from cubemt.training.recipe import Recipe, load_recipe
 from cubemt.training.run.folder import RunFolder
@@ -108,7 +109,11 @@ def eole_speed(command: str, architecture: str, folder: Path) -> tuple[float, in
         "label_smoothing": 0.1,
         "gpu_ranks": [],
     }
-    training |= {"compute_dtype": "bf16" if fast_bfloat16(torch.device("cpu")) else "fp32"}
+    training |= {
+        "compute_dtype": "bf16"
+        if training_backend(torch.device("cpu")).has_fast_bfloat16()
+        else "fp32"
+    }
     config = {
         "src_vocab": "words",
         "share_vocab": True,

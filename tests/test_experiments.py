@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 import sacrebleu
+import torch
 from counting import made_up
 
+from cubemt.backends.choosing import training_backend
 from cubemt.training.recipe import load_recipe
 from cubemt.training.run.sizing import new_config, size_run
 from experiments import __main__ as runner
@@ -31,7 +33,7 @@ def test_comparisons_are_fair(corpus):
         assert len({run.settings["run.steps"] for run in runs}) == 1
 
     def size(run):
-        size_run(recipe := load_recipe(None, run.settings), 600_000, "cpu", None, False)
+        size_run(recipe := load_recipe(None, run.settings), 600_000, training_backend(torch.device("cpu")))
         return studies.size_of(new_config(recipe, recipe.data.vocabulary))
 
     base, wide, related = (size(seeds[0]) for seeds in plan.relations.values())

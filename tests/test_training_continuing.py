@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import torch
 from counting import made_up, write_task
 from safetensors.torch import load_file
 from stopping import same_weights, stop_after_a_step
@@ -11,6 +12,8 @@ from toys import config_of
 import cubemt
 from cubemt import InputError
 from cubemt.training.optim.learner import Learner
+from cubemt.backends.choosing import training_backend
+from cubemt.checkpoints.families.marian import Marian
 from cubemt.training.recipe import load_recipe
 from cubemt.training.run import sizing
 from cubemt.training.run.folder import RunFolder
@@ -119,9 +122,9 @@ def test_the_starting_model_is_kept_if_bad_data_makes_it_worse(task, first, tmp_
 
 
 @pytest.mark.parametrize("tokens", [300, 10_000, 5_000_000])
-@pytest.mark.parametrize("foreign", [False, True])
-def test_fine_tuning_takes_three_epochs(tokens, foreign):
+@pytest.mark.parametrize("family", [None, Marian()])
+def test_fine_tuning_takes_three_epochs(tokens, family):
     recipe = load_recipe(None)
-    sizing.size_run(recipe, tokens, "cpu", config_of("transformer"), foreign)
+    sizing.size_run(recipe, tokens, training_backend(torch.device("cpu")), config_of("transformer"), family)
     batch = min(recipe.optimiser.batch_tokens, tokens)
     assert recipe.run.steps * batch / tokens == pytest.approx(3, abs=0.1)

@@ -5,14 +5,17 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
+import torch
+from cubemt.training.data.scanning import scan_corpus
+from cubemt.training.data.vocabulary import train_vocabulary
 
 import cubemt
 from cubemt import InputError
+from cubemt.backends.choosing import training_backend
 from cubemt.text.vocabulary import SentencePieceVocabulary
 from cubemt.training.data import corpus as storage
 from cubemt.training.data.corpus import Corpus, Position, write_corpus
 from cubemt.training.data.pairs import Parallel
-from cubemt.training.data.survey import survey, train_vocabulary
 from cubemt.training.recipe import load_recipe
 from cubemt.training.run import sizing
 
@@ -81,7 +84,7 @@ def test_held_out_sources_are_not_in_the_sample_even_as_duplicates(tmp_path):
     (tmp_path / "pairs.tsv").write_text(
         "".join(f"s{number % 100}\tt{number}\n" for number in range(400))
     )
-    found = survey(parallel([tmp_path / "pairs.tsv"]), None)
+    found = scan_corpus(parallel([tmp_path / "pairs.tsv"]), None)
     assert len(found.held_out) == 20 and len(found.sample) == 320
     assert not found.held_out.keys() & dict(found.sample).keys()
 
@@ -139,5 +142,5 @@ def test_options_override_a_recipe():
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.name)
 def test_every_shipped_recipe_describes_a_model(path):
     recipe = load_recipe(path)
-    sizing.size_run(recipe, 30_000_000, "cuda", None, False)
+    sizing.size_run(recipe, 30_000_000, training_backend(torch.device("cuda")))
     assert sizing.new_config(recipe, 1000).width == recipe.model.width

@@ -221,9 +221,9 @@ def test_a_loss_that_is_not_finite_stops_the_run(task, tmp_path, monkeypatch):
 
 def test_minutes_add_up_over_resumes(task, tmp_path, monkeypatch):
     now = [0.0]
-    for module in ("loop", "run"):
+    for module in ("loop", "start"):
         monkeypatch.setattr(
-            f"cubemt.training.{module}.time", type("Clock", (), {"monotonic": lambda: now[0]})
+            f"cubemt.training.run.{module}.time", type("Clock", (), {"monotonic": lambda: now[0]})
         )
     update = Learner.update
     monkeypatch.setattr(

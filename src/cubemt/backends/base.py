@@ -46,10 +46,6 @@ class Backend(ABC):
     def load(self, build: Builder) -> Seq2Seq:
         """Build a model for inference, with this backend's modules."""
 
-    @abstractmethod
-    def training_replacements(self) -> Replacements:
-        """Faster modules that can be trained in float."""
-
     def workers(self, threads: int) -> int:
         """How many batches to run at once."""
         return 1

@@ -6,7 +6,10 @@ import torch
 
 from cubemt.backends.base import Backend
 from cubemt.backends.cpu.backend import CPUBackend, Int8Backend
+from cubemt.backends.cpu.training.backend import CPUTraining, Int8Training
 from cubemt.backends.cuda.backend import CUDABackend
+from cubemt.backends.cuda.training import CUDATraining
+from cubemt.backends.training import TrainingBackend
 from cubemt.errors import InputError
 
 Precision = Literal["int8", "float32", "bfloat16"]
@@ -37,3 +40,22 @@ def choose_backend(name: str, precision: Precision | None) -> Backend:
     if device.type != "cpu":
         raise InputError("int8 runs on the CPU; use bfloat16 or float32 on a GPU")
     return Int8Backend()
+
+
+def choose_training_device(name: str | None, local_rank: int | None = None) -> torch.device:
+    """Default to a GPU if there is one. Of several processes, each takes that of its rank."""
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    if name == "cuda" and local_rank is not None:
+        name = f"cuda:{local_rank}"
+    return choose_device(name)
+
+
+def training_backend(device: torch.device, precision: Precision | None = None) -> TrainingBackend:
+    """Without a precision, it computes in float32."""
+    kind = CPUTraining if device.type == "cpu" else CUDATraining
+    backend = kind(device, bfloat16=precision == "bfloat16")
+    if precision != "int8":
+        return backend
+    if not backend.has_int8:
+        raise InputError("int8 training needs a CPU with AVX2; use bfloat16 or float32")
+    return Int8Training(device)

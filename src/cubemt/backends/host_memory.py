@@ -1,11 +1,14 @@
-"""Keeping a CPU run's memory in use, and level. The allocator settings apply only to glibc."""
+"""Keeping a training run's host memory level. The allocator settings apply only to glibc."""
 
 import ctypes
 import os
 import platform
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+# The numbers of mallopt's parameters.
+_TRIM_THRESHOLD = -1
+_TOP_PAD = -2
+_MMAP_THRESHOLD = -3
 
 
 def limit_operator_caches() -> None:

@@ -16,9 +16,6 @@ from cubemt.models.config import Activation, NormKind
 
 LEAKY_SLOPE = 0.1
 
-# x @ weight.T + bias. Training on a CPU swaps in an int8 product.
-Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]
-
 
 def _gated_gelu_tanh(x: Tensor) -> Tensor:
     gate, value = x.chunk(2, -1)
@@ -91,7 +88,6 @@ class Linear(nn.Module):
         self.norm = norm
         self.activation = activation
         self.dropout = Dropout(dropout) if dropout else None
-        self.multiply: Multiply = functional.linear
 
     def reset_parameters(self) -> None:
         bound = self.weight.shape[1] ** -0.5
@@ -99,12 +95,15 @@ class Linear(nn.Module):
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
+    def project(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight, self.bias)
+
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         if self.norm is not None:
             x = self.norm(x)
         if self.activation is not None:
             x = ACTIVATIONS[self.activation](x)
-        y = self.multiply(x, self.weight, self.bias)
+        y = self.project(x)
         if self.dropout is not None:
             y = self.dropout(y)
         return y if residual is None else residual + y

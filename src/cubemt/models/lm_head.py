@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cubemt.models.config import ModelConfig
-from cubemt.models.layers import Multiply, empty_parameter
+from cubemt.models.layers import empty_parameter
 from cubemt.models.layout import Indices, on_device, select_rows
 
 _BLOCK = 64  # tokens
@@ -50,7 +50,6 @@ class LMHead(nn.Module):
         self.weight = table if self.tied else empty_parameter(vocab_size, config.width)
         self.bias = empty_parameter(vocab_size) if config.output_bias else None
         self.scale = scale
-        self.multiply: Multiply = functional.linear
         bans = torch.zeros(vocab_size)
         bans[list(config.banned_ids)] = -torch.inf
         self.register_buffer("bans", bans, persistent=False)
@@ -69,7 +68,7 @@ class LMHead(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         """[rows, width] -> logits [rows, vocab_size]"""
-        return self.multiply(hidden * self.scale, self.weight, self.offsets())
+        return functional.linear(hidden * self.scale, self.weight, self.offsets())
 
     def topk(
         self, hidden: Tensor, k: int, asked: Indices, normalise: bool

@@ -108,21 +108,17 @@ class Recipe(Section):
 
 
 def _suggest(place: str) -> str:
-    sections = {name: field.default for name, field in Recipe.model_fields.items()}
-    known = [
-        *sections,
-        *(
-            f"{name}.{key}"
-            for name, section in sections.items()
-            for key in type(section).model_fields
-        ),
-    ]
+    known = [*Recipe.model_fields]
+    for name, section in Recipe():
+        known += [f"{name}.{key}" for key in type(section).model_fields]
     last = place.rpartition(".")[2].lower()
 
     def likeness(name: str) -> tuple[float, float]:
-        pairs = ((last, name.rpartition(".")[2]), (place, name))
-        own, whole = (difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs)
-        return own + whole / 2 + name.rpartition(".")[2].startswith(last) / 2, own
+        key = name.rpartition(".")[2]
+        of_key = difflib.SequenceMatcher(None, last, key).ratio()
+        of_whole = difflib.SequenceMatcher(None, place, name).ratio()
+        abbreviated = 0.5 if key.startswith(last) else 0.0
+        return of_key + of_whole / 2 + abbreviated, of_key
 
     return max(known, key=likeness)
 
@@ -154,4 +150,6 @@ def load_recipe(
             raise InputError(
                 f"{origin}unknown key {place}; did you mean {_suggest(place)}?"
             ) from None
-        raise InputError(f"{origin * (place not in given)}{place}: {fault['msg']}") from None
+        if place in given:  # the fault is not the file's
+            origin = ""
+        raise InputError(f"{origin}{place}: {fault['msg']}") from None

@@ -11,11 +11,10 @@ from torch import Tensor, nn
 
 from cubemt.backends.base import Backend, Builder
 from cubemt.backends.cpu.modules.leaves import Engine
-from cubemt.backends.cpu.training.dropout import ByteMaskDropout
 from cubemt.backends.threads import torch_threads
 from cubemt.forking import delays_fork
 from cubemt.models import Seq2Seq
-from cubemt.models.layers import Dropout, Linear
+from cubemt.models.layers import Linear
 from cubemt.models.layout import Indices
 from cubemt.models.replacing import Replacements
 
@@ -53,9 +52,6 @@ class CPUBackend(Backend):
                 return pool.submit(load).result()
             finally:
                 abandoned.set()  # so that Ctrl-C does not wait for the whole model
-
-    def training_replacements(self) -> Replacements:
-        return {Dropout: ByteMaskDropout}
 
     def working(self, threads: int) -> AbstractContextManager[object]:
         return torch_threads(threads // self.workers(threads))

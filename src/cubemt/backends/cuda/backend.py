@@ -29,6 +29,15 @@ class FusedGRUGates(nn.Module):
         return torch.ops.aten._thnn_fused_gru_cell(inputs, recurrent, state.to(inputs.dtype))[0]
 
 
+def _with_larger_chunks(layer: RelationLayer) -> RelationLayer:
+    layer.chunk_scale = 2 * CUDABackend.chunk_scale
+    return layer
+
+
+# These need no Triton, and can be trained.
+FLOAT_REPLACEMENTS: Replacements = {GRUGates: FusedGRUGates, RelationLayer: _with_larger_chunks}
+
+
 class CUDABackend(Backend):
     chunk_scale = 32
     min_cache_rows = 8192  # growing means capturing the step's graphs again
@@ -49,18 +58,11 @@ class CUDABackend(Backend):
     def load(self, build: Builder) -> Seq2Seq:
         fused = self._triton_replacements()
         self._has_triton = bool(fused)
-        model = build({**self.training_replacements(), **fused}).to(self.device, self.dtype)
+        model = build({**FLOAT_REPLACEMENTS, **fused}).to(self.device, self.dtype)
         for module in model.modules():
             if isinstance(module, nn.GRU):
                 module.float()  # PyTorch does not pack bfloat16 weights for cuDNN
         return model
-
-    def training_replacements(self) -> Replacements:
-        return {GRUGates: FusedGRUGates, RelationLayer: self._with_larger_chunks}
-
-    def _with_larger_chunks(self, layer: RelationLayer) -> RelationLayer:
-        layer.chunk_scale = 2 * self.chunk_scale
-        return layer
 
     @contextmanager
     def working(self, threads: int) -> Iterator[None]:

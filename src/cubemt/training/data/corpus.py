@@ -23,7 +23,10 @@ from cubemt.training.recipe import Data
 
 Tokens = Sequence[int] | NDArray[Any]
 Example = tuple[Tokens, Tokens]  # with their special tokens
-TOKENS, BLOCKS, DEVELOPMENT = "tokens.bin", "blocks.npy", "development.json"
+
+TOKENS = "tokens.bin"
+BLOCKS = "blocks.npy"
+DEVELOPMENT = "development.json"
 
 _BLOCK_PAIRS = 32
 _WINDOW_BLOCKS = 4096
@@ -43,7 +46,8 @@ def encode_pairs(
     Count the others."""
     frame = tokenizer.frame(*languages)
     for pair in pairs:
-        source, target = tokenizer.source.encode(pair[0]), tokenizer.target.encode(pair[1])
+        source = tokenizer.source.encode(pair[0])
+        target = tokenizer.target.encode(pair[1])
         shorter, longer = sorted((len(source), len(target)))
         if not shorter:
             skipped["empty"] += 1
@@ -59,13 +63,15 @@ def encode_pairs(
 
 def write_corpus(examples: Iterable[Example], folder: Path) -> tuple[int, int]:
     """Return the number of pairs and of target tokens written."""
-    starts, written, pairs, tokens = array("q"), 0, 0, 0
+    starts = array("q")  # of the blocks, in bytes
+    written = pairs = tokens = 0
     with (folder / TOKENS).open("wb") as file:
         for source, target in examples:
             if pairs % _BLOCK_PAIRS == 0:
                 starts.append(written)
             written += file.write(array("i", (len(source), len(target), *source, *target)))
-            pairs, tokens = pairs + 1, tokens + len(target)
+            pairs += 1
+            tokens += len(target)
     if not pairs:
         raise InputError("no training pair is left; see max_length and max_ratio in the recipe")
     np.save(folder / BLOCKS, [*starts, written])
@@ -83,17 +89,18 @@ class Position:
 
 class Corpus:
     def __init__(self, folder: Path, batch_tokens: int, seed: int) -> None:
-        self.path, self.starts = folder / TOKENS, np.load(folder / BLOCKS)
-        self.batch_tokens, self.seed = batch_tokens, seed
+        self.path = folder / TOKENS
+        self.starts = np.load(folder / BLOCKS)
+        self.batch_tokens = batch_tokens
+        self.seed = seed
 
     def _read(self, blocks: Indices) -> list[Example]:
         examples: list[Example] = []
         with self.path.open("rb") as file:
             for block in np.sort(blocks):
                 file.seek(self.starts[block])
-                numbers = np.frombuffer(
-                    file.read(self.starts[block + 1] - self.starts[block]), np.int32
-                )
+                size = self.starts[block + 1] - self.starts[block]
+                numbers = np.frombuffer(file.read(size), np.int32)
                 at = 0
                 while at < len(numbers):
                     middle = at + 2 + int(numbers[at])
@@ -108,7 +115,8 @@ class Corpus:
         order = np.argsort(targets + sources / 4 + random.uniform(0, 2, len(examples)))
         totals = np.cumsum(targets[order])
         batches = -(-totals[-1] // self.batch_tokens)
-        parts = np.split(order, np.flatnonzero(np.diff((totals - 1) * batches // totals[-1])) + 1)
+        batch_of = (totals - 1) * batches // totals[-1]  # for each pair, in order
+        parts = np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
         return [parts[index] for index in random.permutation(len(parts))]
 
     def sample(self, tokens: int) -> list[Example]:
@@ -126,10 +134,8 @@ class Corpus:
                 examples = self._read(windows[window])
                 cuts = self._cut(examples, np.random.default_rng([self.seed, epoch, window + 1]))
                 for batch in range(start.batch, len(cuts)):
-                    yield (
-                        [examples[index] for index in cuts[batch]],
-                        Position(epoch, window, batch + 1),
-                    )
+                    chosen = [examples[index] for index in cuts[batch]]
+                    yield chosen, Position(epoch, window, batch + 1)
                 start = Position()
                 del examples
             start = Position()

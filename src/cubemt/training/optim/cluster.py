@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from cubemt.backends.choosing import choose_device
+from cubemt.backends.choosing import choose_training_device, training_backend
 from cubemt.errors import CubemtError
 
 Result = TypeVar("Result")
@@ -20,16 +20,13 @@ class Cluster:
         self.size = int(os.environ.get("WORLD_SIZE", 1))
         self.rank = int(os.environ.get("RANK", 0)) if self.size > 1 else 0
         self.neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # on this machine
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        if device == "cuda" and self.size > 1:
-            device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-        self.device = choose_device(device)
+        local_rank = int(os.environ.get("LOCAL_RANK", 0)) if self.size > 1 else None
+        self.device = choose_training_device(device, local_rank)
         self._joined = self.size > 1 and not distributed.is_initialized()
         if self._joined:
-            if self.device.type == "cuda":
-                torch.cuda.set_device(self.device)
-            backend = "cpu:gloo,cuda:nccl" if self.device.type == "cuda" else "gloo"
-            distributed.init_process_group(backend, timeout=_PATIENCE)
+            backend = training_backend(self.device)
+            backend.make_current()
+            distributed.init_process_group(backend.process_group, timeout=_PATIENCE)
 
     def close(self) -> None:
         if self._joined:
@@ -43,20 +40,22 @@ class Cluster:
         """Run something in the first process, and give every process its result or its error."""
         if self.size == 1:
             return action()
-        outcome: list[Any] = [None, None]
+        message: list[Any] = [None, None]
         if self.leads:
             try:
-                outcome[0] = action()
+                message = [action(), None]
             except (CubemtError, OSError) as error:
-                outcome[1] = error
-        distributed.broadcast_object_list(outcome, device=torch.device("cpu"))
-        if outcome[1] is not None:
-            raise outcome[1]
-        return outcome[0]
+                message = [None, error]
+        distributed.broadcast_object_list(message, device=torch.device("cpu"))
+        result, failure = message
+        if failure is not None:
+            raise failure
+        return result
 
     def total(self, *numbers: float) -> list[float]:
         """Sum each number over the processes."""
         if self.size == 1:
             return [*numbers]
-        distributed.all_reduce(summed := torch.tensor(numbers, dtype=torch.float64))
+        summed = torch.tensor(numbers, dtype=torch.float64)
+        distributed.all_reduce(summed)
         return summed.tolist()

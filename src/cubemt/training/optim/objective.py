@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cubemt.backends.choosing import training_backend
 from cubemt.models import Seq2Seq
 from cubemt.models.base import Feedback
 from cubemt.models.layout import on_device, pack
@@ -21,8 +22,12 @@ class Objective(nn.Module):
     def __init__(self, model: Seq2Seq, tokenizer: Tokenizer, forced: int, recipe: Recipe) -> None:
         """`forced` counts the language tokens that begin each target, which are not predicted."""
         super().__init__()
-        self.model, self.tokenizer, self.forced = model, tokenizer, forced
-        self.oracle, self.loss = recipe.oracle, recipe.loss
+        self.model = model
+        self.tokenizer = tokenizer
+        self.forced = forced
+        self.oracle = recipe.oracle
+        self.loss = recipe.loss
+        self._chunked = training_backend(model.device).chunks_logits
 
     def search_oracles(
         self, batch: Sequence[Example], random: np.random.Generator
@@ -43,23 +48,34 @@ class Objective(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Return the summed loss and NLL. Each input is the reference's with probability `gold`,
         and otherwise the oracle sentence's or, without those, the word oracle's."""
-        model, device = self.model, self.model.device
+        model = self.model
+        device = model.device
         source_ids, source = pack([source for source, _ in batch])
-        wanted, target = pack([target for _, target in batch])
-        replaced = (random.random(len(wanted)) >= gold) & (target.positions > self.forced)
-        input_ids = target.shifted(wanted, self.tokenizer.bos_id)
+        target_ids, target = pack([target for _, target in batch])
+        replaced = (random.random(len(target_ids)) >= gold) & (target.positions > self.forced)
+        input_ids = target.shifted(target_ids, self.tokenizer.bos_id)
         if sentences is not None:
             input_ids = np.where(replaced, target.shifted(pack(sentences)[0], 0), input_ids)
-        inputs, feedback = on_device(input_ids, device), None
+        inputs = on_device(input_ids, device)
+        feedback = None
         if sentences is None and replaced.any():
             head = oracles.NoisyHead(model.lm_head, self.oracle.noise, random)
-            feedback = Feedback(replaced, partial(oracles.word_oracle, head, self.tokenizer.eos_id))
+            eos_id = self.tokenizer.eos_id
+            choose = partial(oracles.word_oracle, head, eos_id, chunked=self._chunked)
+            feedback = Feedback(replaced, choose)
 
         cross_cache = model.encode(on_device(source_ids, device), source)
         hidden = model.decode(inputs, target, cross_cache, source, feedback)
         if self.forced:
             predicted = np.flatnonzero(target.positions >= self.forced)
-            hidden, wanted = hidden[on_device(predicted, device)], wanted[predicted]
-        settings = (self.loss.label_smoothing, self.loss.self_norm)
-        loss, nll = token_losses(model.lm_head, hidden, on_device(wanted, device), *settings)
+            hidden = hidden[on_device(predicted, device)]
+            target_ids = target_ids[predicted]
+        loss, nll = token_losses(
+            model.lm_head,
+            hidden,
+            on_device(target_ids, device),
+            self.loss.label_smoothing,
+            self.loss.self_norm,
+            chunked=self._chunked,
+        )
         return loss.sum(), torch.sum(nll.detach())

@@ -1,4 +1,4 @@
-"""Oracle training: feeding the decoder its own words in place of some of the reference's."""
+"""Oracle training: feeding the decoder its own tokens in place of some of the reference's."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from cubemt.training.data.corpus import Example
 from cubemt.training.recipe import Oracle
 
 _NOMINAL_MU = 12.0  # the paper's, whose curve the default schedule stretches over a run
-_ROWS_AT_ONCE = 256  # on a CPU
+_ROWS_AT_ONCE = 256  # where logits are chunked
 
 
 def decay(elapsed: float, mu: float) -> float:
@@ -27,20 +27,21 @@ def decay(elapsed: float, mu: float) -> float:
 
 
 def gold_share(oracle: Oracle, progress: float, epoch: int, step: int) -> float:
-    """The probability of feeding the reference's word, `progress` of the way through a run."""
+    """The probability of feeding the reference's token, `progress` of the way through a run."""
     if oracle.kind is None or progress < oracle.start:
         return 1.0
     if oracle.mu is not None:
         elapsed = epoch if oracle.mu_unit == "epochs" else step
         return decay(elapsed, oracle.mu) if elapsed else 1.0
     # The same curve, scaled to start at 1 and timed to end at `final_gold`.
-    mu, first = _NOMINAL_MU, decay(0, _NOMINAL_MU)
+    mu = _NOMINAL_MU
+    first = decay(0, mu)
     last = mu * math.log(mu / (oracle.final_gold * first) - mu)
     return decay(last * (progress - oracle.start) / (1 - oracle.start), mu) / first
 
 
 class NoisyHead:
-    """An output layer with Gumbel noise on its logits, and some words ruled out.
+    """An LM head with Gumbel noise on its logits.
 
     Drawing noise for every logit would cost more than the logits do. So one long row is drawn,
     and each row of logits takes a random window of it.
@@ -49,10 +50,12 @@ class NoisyHead:
     reads_source = False
 
     def __init__(self, head: LMHead, scale: float, random: np.random.Generator) -> None:
-        self.head, self.scale, self.random = head, scale, random
-        words = len(head.weight)
-        noise = (scale * random.gumbel(size=words + (1 << 16))).astype(np.float32)
-        self.windows = on_device(noise, head.weight.device).unfold(0, words, 1)
+        self.head = head
+        self.scale = scale
+        self.random = random
+        vocab_size = len(head.weight)
+        noise = (scale * random.gumbel(size=vocab_size + (1 << 16))).astype(np.float32)
+        self.windows = on_device(noise, head.weight.device).unfold(0, vocab_size, 1)
 
     def logits(self, hidden: Tensor) -> Tensor:
         logits = self.head(hidden).float()
@@ -62,36 +65,40 @@ class NoisyHead:
         return logits
 
     def topk(
-        self, hidden: Tensor, count: int, asked: Indices, normalise: bool
+        self, hidden: Tensor, k: int, asked: Indices, normalise: bool
     ) -> tuple[Tensor, Tensor]:
-        return topk_of_logits(self.logits(hidden), count, asked, normalise)
+        return topk_of_logits(self.logits(hidden), k, asked, normalise)
 
 
-def word_oracle(head: NoisyHead, end: int, hidden: Tensor) -> Tensor:
+def word_oracle(head: NoisyHead, eos_id: int, hidden: Tensor, *, chunked: bool) -> Tensor:
     """Return each row's noisy best guess, which is never the end token."""
-    words = []
-    for rows in hidden.split(_ROWS_AT_ONCE if hidden.is_cpu else len(hidden)):
+    guesses = []
+    for rows in hidden.split(_ROWS_AT_ONCE if chunked else len(hidden)):
         logits = head.logits(rows)
-        logits[:, end] = -torch.inf
-        words.append(block_topk(logits, 1)[1][:, 0])
-    return torch.cat(words)
+        logits[:, eos_id] = -torch.inf
+        _, token_ids = block_topk(logits, 1)
+        guesses.append(token_ids[:, 0])
+    return torch.cat(guesses)
 
 
 @kernel
 def _bleu(candidate: Indices, reference: Indices) -> float:
     product = 1.0
     for order in range(1, 5):
-        used, matches = np.zeros(len(reference), np.bool_), 0
+        used = np.zeros(len(reference), np.bool_)
+        matches = 0
         for start in range(len(candidate) - order + 1):
             for place in range(len(reference) - order + 1):
                 same = 0
                 while same < order and candidate[start + same] == reference[place + same]:
                     same += 1
                 if same == order and not used[place]:
-                    used[place], matches = True, matches + 1
+                    used[place] = True
+                    matches += 1
                     break
-        extra = order > 1
-        product *= (matches + extra) / max(max(len(candidate) - order + 1, 0) + extra, 1)
+        smoothing = 0 if order == 1 else 1
+        ngrams = max(len(candidate) - order + 1, 0)
+        product *= (matches + smoothing) / max(ngrams + smoothing, 1)
     return product**0.25
 
 

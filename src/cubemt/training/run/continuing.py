@@ -30,7 +30,8 @@ def _differences(
     stored: Mapping[str, Any], given: Mapping[str, Any], prefix: str = ""
 ) -> Iterator[str]:
     for key in sorted(stored.keys() | given.keys()):
-        old, new = stored.get(key), given.get(key)
+        old = stored.get(key)
+        new = given.get(key)
         if isinstance(old, Mapping | None) and isinstance(new, Mapping | None):
             yield from _differences(old or {}, new or {}, f"{prefix}{key}.")
         elif old != new:
@@ -97,7 +98,8 @@ def inherit(recipe: Recipe, folder: RunFolder, init: Path) -> tuple[Recipe, int]
         return recipe, recipe.run.seed
     corpora = {run.record()["command"]["training data"] for run in (folder, earlier)}
     places = _OF_THE_MODEL + _OF_THE_CORPUS if len(corpora) == 1 else _OF_THE_MODEL
-    settings, theirs = recipe.model_dump(exclude_unset=True), earlier.recipe().model_dump()
+    settings = recipe.model_dump(exclude_unset=True)
+    theirs = earlier.recipe().model_dump()
     for place in places:
         section, key = place.split(".")
         settings.setdefault(section, {}).setdefault(key, theirs[section][key])

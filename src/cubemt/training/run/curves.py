@@ -19,7 +19,8 @@ def plot_curves(log: Sequence[Mapping[str, Any]], path: Path) -> None:
     for axes, (title, lines) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
         for key, label in lines.items():
             entries = [entry for entry in log if key in entry and not entry.get("averaged")]
-            steps, values = ([entry[name] for entry in entries] for name in ("step", key))
+            steps = [entry["step"] for entry in entries]
+            values = [entry[key] for entry in entries]
             axes.plot(steps, values, marker="" if key == "nll" else "o", label=label)
         axes.set(title=title, xlabel="Step")
         axes.grid(alpha=0.3)

@@ -22,15 +22,19 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cubemt.checkpoints import native
-from cubemt.checkpoints.folder import read_json
+from cubemt.checkpoints.folder import read_json, write_json
 from cubemt.errors import InputError, ModelError
 from cubemt.training.data.corpus import BLOCKS, DEVELOPMENT, TOKENS
 from cubemt.training.recipe import Recipe
 
 DATA = "data"
 DATA_FILES = tuple(f"{DATA}/{name}" for name in (TOKENS, BLOCKS, DEVELOPMENT))
-_RECORD, _LOCK, _STAGING = "run.json", ".lock", "prepared"
-_CHECKPOINT, _METRICS, _CURVES = "checkpoint.safetensors", "metrics.jsonl", "curves.svg"
+_RECORD = "run.json"
+_LOCK = ".lock"
+_STAGING = "prepared"
+_CHECKPOINT = "checkpoint.safetensors"
+_METRICS = "metrics.jsonl"
+_CURVES = "curves.svg"
 _OUTPUTS = (_CHECKPOINT, _METRICS, _CURVES, native.WEIGHTS, native.SHORTLIST)
 _MODEL_FILES = (native.DESCRIPTION, native.VOCABULARY)
 _TEMPORARY = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial")  # as `replacing` names them
@@ -82,7 +86,7 @@ class RunFolder:
         return self.record().get("order_seed", self.recipe().run.seed)
 
     def add_to_record(self, **facts: Any) -> None:
-        native.write_json(self.record_file, self.record() | facts)
+        write_json(self.record_file, self.record() | facts)
 
     def is_run(self) -> bool:
         record = read_json(self.record_file) if _is_json(self.record_file) else {}
@@ -109,7 +113,7 @@ class RunFolder:
             if "recipe" not in record:  # new, or stopped before it had begun to train
                 self._remove(record.get("files", {}))
                 self._check_free([*_MODEL_FILES, native.PRETRAINED], {})
-                native.write_json(self.record_file, {"format": native.FORMAT, "command": command})
+                write_json(self.record_file, {"format": native.FORMAT, "command": command})
             if "result" not in record:
                 self._check_room()
             self._check_not_written(inputs)
@@ -119,7 +123,7 @@ class RunFolder:
     def reopen(self, record: Mapping[str, Any]) -> None:
         """Replace the record with that of a run which has more to do."""
         self._check_room()
-        native.write_json(self.record_file, {**record, "files": self._written()})
+        write_json(self.record_file, {**record, "files": self._written()})
 
     def _written(self) -> dict[str, str | None]:
         """The run's own files. Those that never change have a digest."""

@@ -2,20 +2,22 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from cubemt.backends.cpu.training.memory import return_freed_memory
+from cubemt.backends.host_memory import return_freed_memory
 from cubemt.checkpoints import native
 from cubemt.errors import TrainingError
-from cubemt.training.data.corpus import Corpus, Position
+from cubemt.training.data.corpus import Corpus, Example, Position
+from cubemt.training.optim.averaging import update_average
 from cubemt.training.optim.learner import Learner
+from cubemt.training.optim.optimiser import learning_rate
 from cubemt.training.optim.oracles import gold_share
-from cubemt.training.recipe import Optimiser
+from cubemt.training.run.counters import Counters, Totals
 from cubemt.training.run.curves import plot_curves
 from cubemt.training.run.folder import RunFolder
 from cubemt.training.run.report import Report
@@ -23,38 +25,7 @@ from cubemt.training.run.validation import Quality, Validator, beats
 
 _LOG_EVERY = 10  # steps
 _TRIM_EVERY = 100  # steps
-_AVERAGE_EVERY = 4  # steps
-_AVERAGE_SPAN = 0.1  # of the steps so far
-_AVERAGE = "average/"
-
-
-@dataclass
-class Counters:
-    """All that a checkpoint holds besides tensors."""
-
-    step: int = 0
-    position: dict[str, int] = field(default_factory=dict)
-    seconds: float = 0.0  # summed over resumes
-    setup_seconds: float = 0.0  # before the first step
-    validation_seconds: float = 0.0  # of the quickest so far
-    validations: int = 0
-    stale: int = 0  # validations since BLEU or the loss last improved
-    lowest_loss: float | None = None
-    best: dict[str, Any] | None = None
-    unlogged: list[float] = field(default_factory=lambda: [0.0] * 4)  # loss, NLL, tokens, seconds
-    log_size: int = 0
-
-
-def learning_rate(settings: Optimiser, step: int, progress: float, extended_at: int = 0) -> float:
-    """The rate warms up at the start, and again where the run was extended."""
-    warmup = max(settings.warmup_steps or 0, 1)
-    decay = {
-        "linear": 1 - progress,
-        "inverse_sqrt": min(1, warmup / (step + 1)) ** 0.5,
-        "constant": 1,
-    }
-    warmth = min(1, (step - extended_at + 1) / warmup)
-    return (settings.learning_rate or 0) * warmth * decay[settings.schedule]
+_AVERAGE = "average/"  # before the names of the averaged weights, in a checkpoint
 
 
 class Loop:
@@ -67,13 +38,17 @@ class Loop:
         report: Report,
         started: float,
     ) -> None:
-        self.learner, self.corpus, self.validate = learner, corpus, validate
-        self.folder, self.report = folder, report
-        self.recipe, self.cluster = learner.recipe, learner.cluster
+        self.learner = learner
+        self.corpus = corpus
+        self.validate = validate
+        self.folder = folder
+        self.report = report
+        self.recipe = learner.recipe
+        self.cluster = learner.cluster
         self.counters = Counters()
         self.average: dict[str, Tensor] = {}
         record = folder.record()
-        self.pretrained = bool(record["command"]["init"])
+        self.has_init = bool(record["command"]["init"])
         extended = record.get("extended", {})  # the counters as they stood then
         self.extended_at = extended.get("step", 0)
         if folder.checkpoint.exists():
@@ -82,7 +57,7 @@ class Loop:
             self.counters.setup_seconds = time.monotonic() - started
         self.origin = started - self.counters.seconds  # when an unbroken run would have begun
         self.cluster.on_leader(lambda: folder.rewind_log(self.counters.log_size))
-        self._agree_on_time(False)
+        self._agree_on_time()
         self.saved_at = self.counters.seconds
 
     def _restore(self, extended: Mapping[str, Any]) -> None:
@@ -94,9 +69,8 @@ class Loop:
             self.counters.best = None
         tensors = native.read_tensors(self.folder.checkpoint)
         for key in [key for key in tensors if key.startswith(_AVERAGE)]:
-            self.average[key.removeprefix(_AVERAGE)] = tensors.pop(key).to(
-                self.cluster.device, copy=True
-            )
+            weight = tensors.pop(key).to(self.cluster.device, copy=True)
+            self.average[key.removeprefix(_AVERAGE)] = weight
         self.learner.restore(tensors)
         self.report.say(f"resuming {self.folder.path} from step {self.counters.step}")
 
@@ -128,30 +102,37 @@ class Loop:
         self.cluster.on_leader(write)
         self.saved_at = self.counters.seconds
 
-    def _agree_on_time(self, stop: bool) -> bool:
+    def _agree_on_time(self, stop: bool = False) -> bool:
         """Take the first process's clock, and tell whether any process was told to stop."""
-        counters, leads = self.counters, self.cluster.leads
-        own = ((time.monotonic() - self.origin) * leads, counters.setup_seconds * leads, stop)
-        counters.seconds, counters.setup_seconds, stops = self.cluster.total(*own)
+        counters = self.counters
+        seconds = setup_seconds = 0.0
+        if self.cluster.leads:
+            seconds = time.monotonic() - self.origin
+            setup_seconds = counters.setup_seconds
+        counters.seconds, counters.setup_seconds, stops = self.cluster.total(
+            seconds, setup_seconds, 1 if stop else 0
+        )
         return stops > 0
 
     @property
     def progress(self) -> float:
         """From 0 to 1. Only a budget in minutes lets the clock in."""
-        counters, run = self.counters, self.recipe.run
+        counters = self.counters
+        run = self.recipe.run
         if not run.minutes:
             return counters.step / (run.steps or 1)
-        closing = min(2.5 * counters.validation_seconds, 15 * run.minutes)
+        if not counters.step:
+            return 0
+        closing = min(2.5 * counters.validation_seconds, 15 * run.minutes)  # the last validations
         available = max(60 * run.minutes - closing - counters.setup_seconds, 1e-9)
-        return (
-            min(1, (counters.seconds - counters.setup_seconds) / available) if counters.step else 0
-        )
+        return min(1, (counters.seconds - counters.setup_seconds) / available)
 
     def _validations_due(self) -> int:
         return int(self.progress * (self.recipe.run.validations or 1) + 1e-9)
 
-    def _learn(self, batch: Any, position: Position) -> None:
-        counters, began = self.counters, time.monotonic()
+    def _learn(self, batch: Sequence[Example], position: Position) -> None:
+        counters = self.counters
+        began = time.monotonic()
         gold = gold_share(self.recipe.oracle, self.progress, position.epoch, counters.step)
         rate = learning_rate(self.recipe.optimiser, counters.step, self.progress, self.extended_at)
         if self.recipe.loss.self_norm and not counters.step:
@@ -161,26 +142,25 @@ class Loop:
         if not math.isfinite(loss):
             raise self._diverged()
         self.learner.update(rate)
-        counters.step, counters.position = counters.step + 1, asdict(position)
+        counters.step += 1
+        counters.position = asdict(position)
         if counters.step % _TRIM_EVERY == 0:
             return_freed_memory()
-        if counters.step % _AVERAGE_EVERY == 0:
-            share = min(1, _AVERAGE_EVERY / (_AVERAGE_SPAN * counters.step))
-            weights = {name: weight.detach() for name, weight in self.learner.parameters.items()}
-            self.average = self.average or {name: own.clone() for name, own in weights.items()}
-            torch._foreach_lerp_(
-                [self.average[name] for name in weights], [*weights.values()], share
-            )
+        update_average(self.average, self.learner.parameters, counters.step)
 
-        latest = (loss, nll, tokens, time.monotonic() - began)
-        counters.unlogged = [
-            so_far + new for so_far, new in zip(counters.unlogged, latest, strict=True)
-        ]
+        totals = counters.unlogged.plus(Totals(loss, nll, tokens, time.monotonic() - began))
+        counters.unlogged = totals
         self.report.advance(self.progress, counters.step, nll / tokens)
         if counters.step % _LOG_EVERY == 0 or self.progress >= 1:
-            (loss, nll, count, seconds), counters.unlogged = counters.unlogged, [0.0] * 4
-            means = {"loss": loss / count, "nll": nll / count, "tokens_per_second": count / seconds}
-            self._log(epoch=position.epoch + 1, **means, learning_rate=rate, gold_share=gold)
+            counters.unlogged = Totals()
+            self._log(
+                epoch=position.epoch + 1,
+                loss=totals.loss / totals.tokens,
+                nll=totals.nll / totals.tokens,
+                tokens_per_second=totals.tokens / totals.seconds,
+                learning_rate=rate,
+                gold_share=gold,
+            )
 
     def _log(self, **facts: Any) -> None:
         if self.cluster.leads:
@@ -222,10 +202,11 @@ class Loop:
 
     def run(self, told_to_stop: Callable[[], bool]) -> dict[str, Any] | None:
         """Train to the end and return the kept weights' facts, or stop early and return None."""
-        counters, run = self.counters, self.recipe.run
-        if self.pretrained and not counters.step:
+        counters = self.counters
+        run = self.recipe.run
+        if self.has_init and not counters.step:
             self._validate(averaged=False)
-            self._agree_on_time(False)
+            self._agree_on_time()
         batches = self.corpus.batches(Position(**counters.position))
         while self.progress < 1 and counters.stale < run.patience:
             due = self._validations_due()
@@ -234,13 +215,11 @@ class Loop:
                 self._validate(averaged=False)
                 counters.validations = due
             else:
-                self._learn(*next(batches))
+                batch, position = next(batches)
+                self._learn(batch, position)
             stop = self._agree_on_time(told_to_stop())
-            if (
-                stop
-                or validating
-                or counters.seconds - self.saved_at >= 60 * run.checkpoint_minutes
-            ):
+            overdue = counters.seconds - self.saved_at >= 60 * run.checkpoint_minutes
+            if stop or validating or overdue:
                 self._save()
             if stop:
                 return None
@@ -251,7 +230,7 @@ class Loop:
             self._validate(averaged=False)
         if self.average:
             self._validate(averaged=True)
-        self._agree_on_time(False)
+        self._agree_on_time()
         return {
             "steps": counters.step,
             "seconds": round(counters.seconds, 1),

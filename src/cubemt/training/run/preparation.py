@@ -10,19 +10,18 @@ from typing import Any
 
 import torch
 
-from cubemt.backends.cpu.simd.compiler import PORTABLE
+from cubemt.backends.choosing import training_backend
 from cubemt.checkpoints import native
 from cubemt.checkpoints.checkpoint import Checkpoint
-from cubemt.checkpoints.folder import read_json
+from cubemt.checkpoints.folder import write_json
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError
-from cubemt.text.languages import short_code
 from cubemt.text.tokenizer import Tokenizer
 from cubemt.training.data.cleaning import IN_DEVELOPMENT, Cleaned, list_skipped
 from cubemt.training.data.corpus import DEVELOPMENT, encode_pairs, write_corpus
 from cubemt.training.data.pairs import Pair, Parallel
-from cubemt.training.data.survey import Survey, survey, train_vocabulary
-from cubemt.training.optim.learner import fast_bfloat16
+from cubemt.training.data.scanning import Scan, scan_corpus
+from cubemt.training.data.vocabulary import train_vocabulary
 from cubemt.training.recipe import Recipe
 from cubemt.training.run import sizing
 from cubemt.training.run.continuing import inherit
@@ -31,52 +30,34 @@ from cubemt.training.run.folder import DATA, DATA_FILES, RunFolder
 _SPECIAL_TOKENS = 16  # room for a prompt and language tags
 
 
-def _add_prompt(stage: Path, init: Checkpoint, languages: Pair) -> None:
-    """Give a T5 model a prompt for a pair that it has not been taught."""
-    source, target = map(short_code, languages)
-    if init.tokenizer.prompts and (source, target) not in init.tokenizer.prompts:
-        settings = read_json(path := stage / native.PRETRAINED / "config.json")
-        prompt = {"prefix": f"translate {source} to {target}: "}
-        settings["task_specific_params"][f"translation_{source}_to_{target}"] = prompt
-        native.write_json(path, settings)
-
-
-def _settle_precision(recipe: Recipe, device: torch.device, foreign: bool) -> None:
-    has_int8 = device.type == "cpu" and not PORTABLE
-    if recipe.run.precision == "int8" and not has_int8:
-        raise InputError("int8 training needs a CPU with AVX2; use bfloat16 or float32")
-    floats = "bfloat16" if fast_bfloat16(device) else "float32"
-    recipe.run.precision = recipe.run.precision or ("int8" if has_int8 and not foreign else floats)  # type: ignore[assignment]
-
-
 def _write_data(
     stage: Path,
     recipe: Recipe,
     corpus: Parallel,
     development: Parallel | None,
-    tokenizer_for: Callable[[Survey], Tokenizer],
+    tokenizer_for: Callable[[Scan], Tokenizer],
 ) -> dict[str, Any]:
     """Encode the training and the development pairs, and return their counts."""
     held_out = [*development.read(Counter())] if development else []
     text = Cleaned(corpus, held_out, stage) if recipe.data.clean else corpus
-    found = survey(text, 0 if development else recipe.data.held_out)
+    scan = scan_corpus(text, 0 if development else recipe.data.held_out)
     encode = partial(
-        encode_pairs, tokenizer=tokenizer_for(found), languages=corpus.languages, limits=recipe.data
+        encode_pairs, tokenizer=tokenizer_for(scan), languages=corpus.languages, limits=recipe.data
     )
-    usable = [*encode(held_out or found.held_out.items(), skipped=Counter(), teach=False)]
+    usable = [*encode(held_out or scan.held_out.items(), skipped=Counter(), teach=False)]
     if not usable:
         raise InputError("the development set has no usable pair")
     pairs, examples = zip(*usable, strict=True)
     (stage / DATA).mkdir()
-    native.write_json(stage / DATA / DEVELOPMENT, {"pairs": pairs, "examples": examples})
+    write_json(stage / DATA / DEVELOPMENT, {"pairs": pairs, "examples": examples})
 
     skipped: Counter[str] = Counter()
 
     def training() -> Generator[Pair, None, None]:
         for source, target in text.read(skipped):
-            if source not in found.held_out:
+            if source not in scan.held_out:
                 yield source, target
-            elif target != found.held_out[source]:
+            elif target != scan.held_out[source]:
                 skipped[IN_DEVELOPMENT] += 1
 
     with closing(training()) as remaining:
@@ -106,28 +87,26 @@ def _write_all(
             recipe.data.max_length, init.config.max_length - _SPECIAL_TOKENS
         )
 
-    def write_tokenizer(found: Survey) -> Tokenizer:
+    def write_tokenizer(scan: Scan) -> Tokenizer:
         if init:
-            native.copy_tokenizer(init.folder, stage)
-            _add_prompt(stage, init, languages)
+            native.copy_tokenizer(init, stage, *languages)
         else:
-            size = sizing.vocabulary_size(recipe, found.size // sizing.BYTES_PER_TOKEN)
-            train_vocabulary(found.sample, size, stage / native.VOCABULARY)
+            size = sizing.vocabulary_size(recipe, scan.size // sizing.BYTES_PER_TOKEN)
+            train_vocabulary(scan.sample, size, stage / native.VOCABULARY)
         return native.read_tokenizer(stage, *languages)
 
     counts = _write_data(stage, recipe, corpus, development, write_tokenizer)
-    foreign = (stage / native.PRETRAINED).exists()
-    origin = init.config if init else None
-    sizing.size_run(recipe, counts["target_tokens"], device.type, origin, foreign)
-    _settle_precision(recipe, device, foreign)
-    config = (
-        sizing.continued_config(recipe, origin)
-        if origin
-        else sizing.new_config(recipe, native.read_tokenizer(stage, *languages).bos_id + 1)
-    )
-    native.write_description(
-        stage, config, *languages, stops_early=init.stops_early if init else False
-    )
+    backend = training_backend(device, recipe.run.precision)
+    tokens = counts["target_tokens"]
+    if init:
+        sizing.size_run(recipe, tokens, backend, init.config, init.family)
+        config = sizing.continued_config(recipe, init.config)
+    else:
+        sizing.size_run(recipe, tokens, backend)
+        config = sizing.new_config(recipe, native.read_tokenizer(stage, *languages).bos_id + 1)
+    sizing.settle_precision(recipe, backend, pretrained=bool(init and init.family))
+    stops_early = init.stops_early if init else False
+    native.write_description(stage, config, *languages, stops_early=stops_early)
     return counts
 
 
@@ -165,7 +144,8 @@ def repair(
     say: Callable[[str], None],
 ) -> None:
     """Prepare again whichever files are missing, or not as they were written."""
-    if not (damaged := folder.damaged()):
+    damaged = folder.damaged()
+    if not damaged:
         return
     say(f"preparing {', '.join(damaged)} again")
     recipe = folder.recipe()

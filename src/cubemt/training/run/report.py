@@ -17,10 +17,9 @@ class Report:
         self.console = Console(
             stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
-        hidden = quiet or not self.console.is_terminal
         self.bar = Progress(
             console=self.console,
-            disable=hidden,
+            disable=quiet or not self.console.is_terminal,
             refresh_per_second=2,
             transient=True,
             speed_estimate_period=300,
@@ -42,8 +41,9 @@ class Report:
         self.bar.update(self.task, completed=progress, description=f"Step {step}, loss {nll:.2f}")
 
     def validated(self, step: int, quality: Quality, averaged: bool) -> None:
+        weights = f"step {step}, averaged" if averaged else f"step {step}"
         self.say(
-            f"step {step}{', averaged' * averaged}: BLEU {quality.bleu:.2f}, "
+            f"{weights}: BLEU {quality.bleu:.2f}, "
             f"chrF {quality.chrf:.2f}, loss {quality.dev_loss:.3f}, "
             f"mean |log Z| {quality.mean_abs_log_z:.2f}"
         )

@@ -6,14 +6,13 @@ Nothing here reads a clock: minutes become tokens at a fixed nominal speed.
 from dataclasses import replace
 from typing import Any
 
+from cubemt.backends.training import TrainingBackend
+from cubemt.checkpoints.families.base import Family
 from cubemt.errors import InputError
 from cubemt.models.config import ModelConfig, RelationConfig, RNNSearchConfig, TransformerConfig
-from cubemt.training.recipe import Recipe, Section
+from cubemt.training.recipe import Model, Recipe, Section
 
 BYTES_PER_TOKEN = 10  # of both sides, for one target token
-
-# Target tokens a minute, for a model of width 256 and for a pretrained one.
-_NOMINAL_SPEED = {"cpu": (300_000, 35_000), "cuda": (5_000_000, 1_500_000)}
 
 
 def _default(section: Section, **values: Any) -> None:
@@ -27,52 +26,93 @@ def vocabulary_size(recipe: Recipe, tokens: int) -> int:
     return recipe.data.vocabulary or next((size for most, size in sizes if tokens < most), 32_000)
 
 
+def _batch_tokens(tokens: int, budget: float, backend: TrainingBackend, pretrained: bool) -> int:
+    if pretrained or tokens < 100_000 or budget < 1e6:
+        usual = 1024
+    elif tokens < 2e7:
+        usual = 2560
+    else:
+        usual = 8192
+    return usual * backend.batch_scale if tokens > 2e6 else usual
+
+
+def _size_model(model: Model, tokens: int, budget: float) -> None:
+    if tokens < 100_000 or budget < 600_000:
+        width, layers = 128, 2
+    elif tokens > 1e7 and budget > 3e8:
+        width, layers = 512, 6
+    else:
+        width, layers = 256, 3
+    _default(model, architecture="transformer", width=width)
+    if model.architecture == "transformer":
+        width = model.width or width
+        heads = next(count for count in range(max(2, width // 64), 0, -1) if width % count == 0)
+        _default(model, encoder_layers=layers, decoder_layers=layers, heads=heads)
+        _default(model, feed_forward=4 * width, activation="relu", pre_norm=False)
+    else:
+        _default(model, residual=True)
+
+
+def _dropout(tokens: int, epochs: float) -> float:
+    if epochs < 2:
+        return 0.0
+    if epochs < 6 or tokens > 1e7:
+        return 0.1
+    return 0.2 if epochs < 20 else 0.3
+
+
+def _learning_rate(kind: str | None, width: int, steps: float) -> float:
+    """For training from scratch."""
+    rate = (0.005 if kind == "muon" else 0.002) * (256 / width) ** 0.5
+    return rate * min(1, (3000 / steps) ** 0.5)
+
+
 def size_run(
-    recipe: Recipe, tokens: int, device: str, init: ModelConfig | None, foreign: bool
+    recipe: Recipe,
+    tokens: int,
+    backend: TrainingBackend,
+    init: ModelConfig | None = None,
+    family: Family | None = None,
 ) -> None:
-    """Settle everything but the precision, given the corpus's target tokens. `foreign` says that
-    `init` was not trained by cubemt."""
-    run, optimiser, model = recipe.run, recipe.optimiser, recipe.model
-    epochs = 3 if init else min(40, max(4, 2e9 / tokens))
-    budget = run.minutes * _NOMINAL_SPEED[device][foreign] if run.minutes else epochs * tokens
-    usual_batch = (
-        1024 if foreign or tokens < 100_000 or budget < 1e6 else 2560 if tokens < 2e7 else 8192
-    )
-    _default(optimiser, batch_tokens=usual_batch * (4 if device == "cuda" and tokens > 2e6 else 1))
+    """Settle everything but the precision, given the corpus's target tokens. `init` is the model
+    to continue from, and `family` is its family if it was pretrained elsewhere."""
+    run = recipe.run
+    optimiser = recipe.optimiser
+    pretrained = family is not None
+    if run.minutes:
+        budget = run.minutes * (backend.pretrained_speed if pretrained else backend.scratch_speed)
+    else:
+        epochs = 3 if init else min(40, max(4, 2e9 / tokens))
+        budget = epochs * tokens
+    _default(optimiser, batch_tokens=_batch_tokens(tokens, budget, backend, pretrained))
     batch = min(optimiser.batch_tokens or 0, tokens)
     if not run.minutes:
         _default(run, steps=max(1 if init else 400, round(budget / batch)))
         budget = (run.steps or 0) * batch
-    steps, epochs = budget / batch, budget / tokens
+    steps = budget / batch
+    _default(run, validations=validations(steps))
 
     if init is None:
-        small, large = tokens < 100_000 or budget < 600_000, tokens > 1e7 and budget > 3e8
-        width, layers = (128, 2) if small else (512, 6) if large else (256, 3)
-        _default(model, architecture="transformer", width=width)
-        if model.architecture == "transformer":
-            width = model.width or width
-            heads = next(count for count in range(max(2, width // 64), 0, -1) if width % count == 0)
-            _default(model, encoder_layers=layers, decoder_layers=layers, heads=heads)
-            _default(model, feed_forward=4 * width, activation="relu", pre_norm=False)
-        else:
-            _default(model, residual=True)
-    dropout = (
-        0.0 if epochs < 2 else 0.1 if epochs < 6 or tokens > 1e7 else 0.2 if epochs < 20 else 0.3
-    )
-    _default(model, dropout=0.1 if foreign else dropout)
-    width = init.width if init else model.width or 0
+        _size_model(recipe.model, tokens, budget)
+    width = init.width if init else recipe.model.width or 0
     _default(recipe.relation, channels=max(16, width // 2), width=max(16, width // 4))
 
-    _default(optimiser, kind="adam" if foreign else "muon")
-    rate = (0.005 if optimiser.kind == "muon" else 0.002) * (256 / width) ** 0.5
-    rate *= min(1, (3000 / steps) ** 0.5)
-    if foreign:  # T5's weights are several times as large as other models'
-        rate = 6e-4 if getattr(init, "positions", None) == "relative" else 5e-5
-    elif init:
-        rate /= 5
-    _default(optimiser, learning_rate=rate, warmup_steps=min(4000, round(steps / 12)))
-    _default(optimiser, weight_decay=0.0 if foreign else 0.1)
-    _default(run, validations=validations(steps))
+    _default(optimiser, warmup_steps=min(4000, round(steps / 12)))
+    if family is not None:
+        _default(recipe.model, dropout=0.1)
+        _default(optimiser, kind="adam", learning_rate=family.fine_tuning_rate, weight_decay=0.0)
+    else:
+        _default(recipe.model, dropout=_dropout(tokens, budget / tokens))
+        _default(optimiser, kind="muon", weight_decay=0.1)
+        rate = _learning_rate(optimiser.kind, width, steps)
+        _default(optimiser, learning_rate=rate / 5 if init else rate)
+
+
+def settle_precision(recipe: Recipe, backend: TrainingBackend, pretrained: bool) -> None:
+    if backend.has_int8 and not pretrained:
+        _default(recipe.run, precision="int8")
+    else:
+        _default(recipe.run, precision="bfloat16" if backend.has_fast_bfloat16() else "float32")
 
 
 def validations(steps: float) -> int:
@@ -85,14 +125,14 @@ def _relation(recipe: Recipe) -> RelationConfig:
     return RelationConfig(**given)
 
 
-def new_config(recipe: Recipe, words: int) -> ModelConfig:
-    """The network for a sized recipe. The last of the `words` is the start token."""
+def new_config(recipe: Recipe, vocab_size: int) -> ModelConfig:
+    """The network for a sized recipe. The vocabulary's last token is the start token."""
     model = recipe.model.model_dump()
     shared = {
-        "source_vocab_size": words,
-        "target_vocab_size": words,
-        "banned_ids": (words - 1,),
-        "zero_id": words - 1,
+        "source_vocab_size": vocab_size,
+        "target_vocab_size": vocab_size,
+        "banned_ids": (vocab_size - 1,),
+        "zero_id": vocab_size - 1,
         "output_bias": True,
         "max_length": max(512, recipe.data.max_length + 8),
         "relation": _relation(recipe),

@@ -5,36 +5,26 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
-
 from cubemt.backends.threads import torch_threads
-from cubemt.checkpoints import native
-from cubemt.checkpoints.checkpoint import Checkpoint
-from cubemt.checkpoints.folder import read_json
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.errors import InputError, TrainingInterrupted
-from cubemt.models import Seq2Seq, build_model
-from cubemt.models.base import initialise
 from cubemt.runtime.runtime import choose_threads
-from cubemt.training.data.corpus import DEVELOPMENT, Corpus
 from cubemt.training.data.pairs import Parallel
 from cubemt.training.optim.cluster import Cluster
-from cubemt.training.optim.learner import Learner
-from cubemt.training.optim.objective import Objective
-from cubemt.training.recipe import load_recipe
+from cubemt.training.recipe import Recipe, load_recipe
+from cubemt.training.run.building import build_loop
 from cubemt.training.run.continuing import check_or_extend
 from cubemt.training.run.folder import RunFolder
 from cubemt.training.run.loop import Loop
 from cubemt.training.run.preparation import prepare, repair
 from cubemt.training.run.report import Report
 from cubemt.training.run.shortlisting import store_shortlist
-from cubemt.training.run.validation import Validator
 
 PathLike = str | os.PathLike[str]
 Files = PathLike | Sequence[PathLike] | None
@@ -73,46 +63,36 @@ def _noting_signals() -> Iterator[list[int]]:
         yield received
 
 
-def _starting_model(described: Checkpoint, init: Checkpoint | None, seed: int) -> Seq2Seq:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        model = build_model(described.config)
-        initialise(model.relations if init else model)
-    if init:
-        init.fill_buffers(model)
-        for name, weight in model.named_parameters():
-            if init.config.relation.layers or not name.startswith("relations."):
-                weight.data = init.read(name, weight.shape)
-    return model
+def _command(
+    recipe: Recipe, corpus: Parallel, development: Parallel | None, init: PathLike | None
+) -> dict[str, Any]:
+    """What must be the same for a later call to resume the run."""
+    if init and Path(init).exists():
+        init = Path(init).resolve()
+    return {
+        "languages": [*corpus.languages],
+        "training data": corpus.fingerprint(),
+        "development data": development and development.fingerprint(),
+        "encoding": corpus.encoding.lower(),
+        "init": init and os.fspath(init),
+        "recipe": recipe.model_dump(exclude_defaults=True),
+    }
 
 
-def _build_loop(
-    folder: RunFolder,
-    init: Checkpoint | None,
-    cluster: Cluster,
-    threads: int,
-    report: Report,
-    started: float,
-) -> Loop:
-    recipe = folder.recipe()
-    described = native.read_description(folder.path)
-    model = _starting_model(described, init, recipe.run.seed).to(cluster.device)
-    forced = len(described.tokenizer.frame(None, None).forced)
-    learner = Learner(
-        Objective(model, described.tokenizer, forced, recipe), recipe, cluster, threads
-    )
-    size = sum(weight.numel() for weight in model.parameters())
-    report.say(
-        f"{described.config.architecture}, {size:,} parameters, "
-        f"{recipe.run.precision} on {cluster.device.type}"
-    )
-    held_out = read_json(folder.data / DEVELOPMENT)
-    self_norm = recipe.loss.self_norm > 0
-    validate = Validator(
-        described, held_out["pairs"], held_out["examples"], cluster.device, threads, self_norm
-    )
-    corpus = Corpus(folder.data, recipe.optimiser.batch_tokens or 0, folder.order_seed())
-    return Loop(learner, corpus, validate, folder, report, started)
+def _run_to_the_end(loop: Loop, threads: int) -> None:
+    """Train and record the result, unless a signal stops the run."""
+    folder = loop.folder
+    report = loop.report
+    with closing(loop.learner.lanes), _noting_signals() as signals, report.showing_progress():
+        result = loop.run(lambda: bool(signals))
+        if result is None:
+            report.say(f"stopped at step {loop.counters.step}; the same command resumes")
+            raise TrainingInterrupted(signals[0] if signals else signal.SIGTERM)
+        result["shortlist"] = loop.cluster.on_leader(
+            partial(store_shortlist, folder, loop.corpus, loop.validate.examples, threads)
+        )
+        loop.cluster.on_leader(partial(folder.finish, result))
+    report.kept(result["kept"], folder.path, self_norm=loop.validate.self_norm)
 
 
 def train(
@@ -154,7 +134,8 @@ def train(
         "run.steps": steps,
         "run.seed": seed,
     }
-    recipe, languages = load_recipe(config, overrides), (source, target)
+    recipe = load_recipe(config, overrides)
+    languages = (source, target)
     if not (source and target and source_file) or (dev_target_file and not dev_source_file):
         raise InputError(
             "training needs two languages, a source file, and a source for each target file"
@@ -177,15 +158,7 @@ def train(
 
         def open_folder() -> bool:
             """Leave the folder ready to train in, and tell whether that is already done."""
-            command = {
-                "languages": [*languages],
-                "training data": corpus.fingerprint(),
-                "development data": development and development.fingerprint(),
-                "encoding": encoding.lower(),
-                "init": init
-                and (str(Path(init).resolve()) if Path(init).exists() else os.fspath(init)),
-                "recipe": recipe.model_dump(exclude_defaults=True),
-            }
+            command = _command(recipe, corpus, development, init)
             stack.enter_context(folder.claimed(command, inputs))
             if "recipe" not in folder.record():
                 origin = open_checkpoint(init) if init else None
@@ -202,19 +175,8 @@ def train(
             report.say(f"{folder.path} is already trained; nothing to do")
         else:
             origin = open_checkpoint(init) if init and not folder.checkpoint.exists() else None
-            loop = _build_loop(folder, origin, cluster, threads, report, started)
-            stack.callback(loop.learner.pool.shutdown)
-            with _noting_signals() as signals, report.showing_progress():
-                result = loop.run(lambda: bool(signals))
-                if result is None:
-                    report.say(f"stopped at step {loop.counters.step}; the same command resumes")
-                    raise TrainingInterrupted(signals[0] if signals else signal.SIGTERM)
-                held_out = loop.validate.examples
-                result["shortlist"] = cluster.on_leader(
-                    partial(store_shortlist, folder, loop.corpus, held_out, threads)
-                )
-                cluster.on_leader(partial(folder.finish, result))
-            report.kept(result["kept"], folder.path, self_norm=loop.validate.self_norm)
+            loop = build_loop(folder, origin, cluster, threads, report, started)
+            _run_to_the_end(loop, threads)
         result = folder.record()["result"]
     kept = result["kept"]
     return TrainingResult(

@@ -17,7 +17,8 @@ from cubemt.training.data.corpus import Example
 from cubemt.training.data.pairs import Pair
 from cubemt.translator.translator import Translator
 
-_PAIRS_AT_ONCE = {"cpu": 32, "cuda": 256}
+_PAIRS_AT_ONCE = 32  # for a CPU core
+_MOST_PAIRS_AT_ONCE = 256
 _CHANCE_BLEU = 1.0
 
 
@@ -42,13 +43,14 @@ def beats(new: Mapping[str, Any], kept: Mapping[str, Any]) -> bool:
 
 def _likelihood(runtime: Runtime, examples: Sequence[Example], forced: int) -> tuple[float, float]:
     """Return the mean NLL and the mean |log Z| per token."""
-    size = _PAIRS_AT_ONCE[runtime.model.device.type]
+    size = min(_PAIRS_AT_ONCE * runtime.backend.chunk_scale, _MOST_PAIRS_AT_ONCE)
     batches = [examples[at : at + size] for at in range(0, len(examples), size)]
 
     def measure(batch: Sequence[Example]) -> tuple[float, float, int]:
         scores, logits = token_scores(runtime.model, runtime.tokenizer.bos_id, batch, logits=True)
-        kept = pack([target for _, target in batch])[1].positions >= forced
-        return -scores[kept].sum(), abs(logits - scores)[kept].sum(), kept.sum()
+        _, targets = pack([target for _, target in batch])
+        predicted = targets.positions >= forced
+        return -scores[predicted].sum(), abs(logits - scores)[predicted].sum(), predicted.sum()
 
     nll, log_z, tokens = map(sum, zip(*runtime.map(measure, batches), strict=True))
     return float(nll / tokens), float(log_z / tokens)
@@ -74,11 +76,11 @@ class Validator:
                 sources, search="beam", beam=1, raw=True, full_softmax=True
             )
         ]
-        frame, runtime = translator.frame(), translator.runtime
+        frame = translator.frame()
         (measures,) = evaluate([outputs], [references], frame.target)
-        if self.self_norm and not isinstance(
-            runtime.backend, Int8Backend
-        ):  # the threshold must hold at int8
+        runtime = translator.runtime
+        if self.self_norm and not isinstance(runtime.backend, Int8Backend):
+            # Whether a model counts as self-normalised is decided at int8.
             runtime = Runtime.load(checkpoint, "int8", "cpu", self.threads)
-        likelihood = _likelihood(runtime, self.examples, len(frame.forced))
-        return Quality(measures["BLEU"].score, measures["chrF"].score, *likelihood)
+        dev_loss, mean_abs_log_z = _likelihood(runtime, self.examples, len(frame.forced))
+        return Quality(measures["BLEU"].score, measures["chrF"].score, dev_loss, mean_abs_log_z)

@@ -1,10 +1,10 @@
-"""An int8 stand-in for `functional.linear` that autograd can differentiate."""
+"""Linear layers whose products, forwards and backwards, are in int8."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,6 +31,13 @@ def _floats(tensor: Tensor) -> Floats:
     return tensor.detach().contiguous().numpy()
 
 
+def _take_joined(parts: list[Tensor]) -> Tensor:
+    """Concatenate a list, and empty it."""
+    joined = parts[0] if len(parts) == 1 else torch.cat(parts)
+    parts.clear()
+    return joined
+
+
 class _Packed:
     """A [depth, width] matrix as the right or (with the zero point) left side of a product."""
 
@@ -38,7 +45,8 @@ class _Packed:
         self, matrix: Tensor, dither: Floats = NO_DITHER, seed: int = 0, zero_point: int = 0
     ) -> None:
         depth, self.outputs = matrix.shape
-        panels, depth = -(-self.outputs // PANEL), depth + -depth % LANES
+        panels = -(-self.outputs // PANEL)
+        depth += -depth % LANES
         self.weights = aligned(panels * depth * PANEL).reshape(panels, depth // 4, PANEL, 4)
         self.columns = np.zeros((panels, 3, PANEL), np.float32)
         self.totals = np.empty(panels * PANEL, np.float32)
@@ -55,17 +63,25 @@ def _multiply(
     return out if matrix.outputs == out.shape[1] else out[:, : matrix.outputs].contiguous()
 
 
+def _multiply_transposed(left: _Packed, right: _Packed, out: Tensor, *, add: bool) -> None:
+    """out = left.T @ right, or `add` that to it."""
+    multiply_columns(left.weights, left.columns, right.weights, right.columns, add, out.numpy())
+
+
 def int8_matmul(left: Tensor, right: Tensor) -> Tensor:
     """[1, m, k] @ [1, k, n], to about 1%, without a gradient."""
-    packed = _Packed(right[0])
+    packed_right = _Packed(right[0])
     if left.is_contiguous():
-        return _multiply(left[0], packed)[None]
-    other = _Packed(left[0].T, zero_point=ZERO_POINT)
-    out = torch.empty(other.outputs, len(packed.totals))
-    multiply_columns(
-        other.weights, other.columns, packed.weights, packed.columns, False, out.numpy()
-    )
-    return out[None, :, : packed.outputs]
+        return _multiply(left[0], packed_right)[None]
+    packed_left = _Packed(left[0].T, zero_point=ZERO_POINT)
+    out = torch.empty(packed_left.outputs, len(packed_right.totals))
+    _multiply_transposed(packed_left, packed_right, out, add=False)
+    return out[None, :, : packed_right.outputs]
+
+
+class _LayerInPass(NamedTuple):
+    summed: "_WeightGradient"
+    anchor: Tensor  # from `_Anchor`
 
 
 @dataclass
@@ -73,7 +89,7 @@ class _Pass:
     """One thread's forward and backward pass."""
 
     seed: int
-    gradients: dict["Int8Product", tuple["_WeightGradient", Tensor]] = field(default_factory=dict)
+    layers: dict["_Product", _LayerInPass] = field(default_factory=dict)
 
     def next_seed(self) -> int:
         self.seed = (self.seed * 48271 + 1) % (2**31 - 1)
@@ -97,105 +113,128 @@ class _WeightGradient:
     """Sums a layer's weight and bias gradients over all its uses in one pass."""
 
     def __init__(self) -> None:
-        self.waiting: list[tuple[Tensor, Tensor]] = []
-        self.sums: tuple[Tensor, Tensor] | None = None
+        self._inputs: list[Tensor] = []
+        self._gradients: list[Tensor] = []
+        self._sums: tuple[Tensor, Tensor] | None = None  # for the weight and the bias
 
     def add(self, x: Tensor, gradient: Tensor) -> None:
-        self.waiting.append((x, gradient))
-        if sum(len(x) for x, _ in self.waiting) >= _ROWS_PER_GRADIENT:
-            self.flush()
+        self._inputs.append(x)
+        self._gradients.append(gradient)
+        if sum(map(len, self._inputs)) >= _ROWS_PER_GRADIENT:
+            self._flush()
 
-    def flush(self) -> None:
-        if not self.waiting:
+    def _flush(self) -> None:
+        if not self._inputs:
             return
-        xs, gradients = (
-            parts[0] if len(parts) == 1 else torch.cat(parts)
-            for parts in zip(*self.waiting, strict=True)
-        )
-        self.waiting = []
-        for x, gradient in zip(xs.split(_DEEPEST), gradients.split(_DEEPEST), strict=True):
-            left, right = _Packed(gradient, DITHER, _PASS.get().next_seed(), ZERO_POINT), _Packed(x)
-            add = self.sums is not None
-            weight, bias = self.sums = self.sums or (
-                torch.empty(left.outputs, len(right.totals)),
-                torch.zeros(left.outputs),
-            )
-            multiply_columns(
-                left.weights, left.columns, right.weights, right.columns, add, weight.numpy()
-            )
-            bias += torch.from_numpy(left.totals[: left.outputs])
+        inputs = _take_joined(self._inputs).split(_DEEPEST)
+        gradients = _take_joined(self._gradients).split(_DEEPEST)
+        for x, gradient in zip(inputs, gradients, strict=True):
+            left = _Packed(gradient, DITHER, _PASS.get().next_seed(), ZERO_POINT)
+            right = _Packed(x)
+            begun = self._sums is not None
+            if self._sums is None:
+                self._sums = torch.empty(left.outputs, len(right.totals)), torch.zeros(left.outputs)
+            of_weight, of_bias = self._sums
+            _multiply_transposed(left, right, of_weight, add=begun)
+            of_bias += torch.from_numpy(left.totals[: left.outputs])
+
+    def take(self) -> tuple[Tensor, Tensor]:
+        """Hand over the sums. The weight's has padding after its columns."""
+        self._flush()
+        sums = self._sums
+        self._sums = None
+        assert sums is not None  # an anchor is made only for a use
+        return sums
 
 
-class _Weights(torch.autograd.Function):
-    """A token that every use of a layer depends on, so its backward runs after all of theirs."""
+class _Anchor(torch.autograd.Function):
+    """A scalar that every use of a layer depends on, so its backward runs after all of theirs."""
 
     @staticmethod
     def forward(
         context: Any, weight: Tensor, bias: Tensor | None, summed: _WeightGradient
     ) -> Tensor:
-        context.summed, context.inputs = summed, weight.shape[1]
+        context.summed = summed
+        context.inputs = weight.shape[1]
         return torch.zeros(())
 
     @staticmethod
     def backward(context: Any, _: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        context.summed.flush()
-        (weight, bias), context.summed.sums = context.summed.sums, None
-        return (
-            weight[:, : context.inputs].contiguous(),
-            bias if context.needs_input_grad[1] else None,
-            None,
-        )
+        of_weight, of_bias = context.summed.take()
+        of_weight = of_weight[:, : context.inputs].contiguous()
+        return of_weight, of_bias if context.needs_input_grad[1] else None, None
 
 
 class _Use(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, x: Tensor, token: Tensor, layer: "Int8Product", summed: _WeightGradient
+        context: Any, x: Tensor, anchor: Tensor, product: "_Product", summed: _WeightGradient
     ) -> Tensor:
         context.save_for_backward(x)
-        context.layer, context.summed = layer, summed
-        return _multiply(x, layer.forwards)
+        context.product = product
+        context.summed = summed
+        return _multiply(x, product.forwards)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         gradient = gradient.contiguous()
         context.summed.add(context.saved_tensors[0], gradient)
-        return (
-            _multiply(gradient, context.layer.backwards, DITHER, _PASS.get().next_seed()),
-            None,
-            None,
-            None,
-        )
+        of_x = _multiply(gradient, context.product.backwards, DITHER, _PASS.get().next_seed())
+        return of_x, None, None, None
 
 
-class Int8Product:
-    """One layer's product. `refresh` it whenever the layer's weights have changed."""
+class _Product:
+    """A layer's weights, quantised for both directions."""
 
-    def __init__(self, layer: Linear | LMHead) -> None:
-        self.layer = layer
-
-    def refresh(self) -> None:
-        layer = self.layer
-        bias = layer.offsets() if isinstance(layer, LMHead) else layer.bias
-        self.forwards, self.backwards = Matrix(layer.weight, bias), _Packed(layer.weight)
+    def quantise(self, weight: Tensor, offsets: Tensor | None) -> None:
+        self.forwards = Matrix(weight, offsets)
+        self.backwards = _Packed(weight)
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Multiply by the quantised copy. `weight` and `bias` receive the gradients."""
         if not torch.is_grad_enabled():
             return _multiply(x, self.forwards)
-        gradients = _PASS.get().gradients
-        if self not in gradients:
+        layers = _PASS.get().layers
+        if self not in layers:
             summed = _WeightGradient()
-            gradients[self] = summed, _Weights.apply(weight, self.layer.bias, summed)
-        summed, token = gradients[self]
-        return _Use.apply(x, token, self, summed)
+            layers[self] = _LayerInPass(summed, _Anchor.apply(weight, bias, summed))
+        return _Use.apply(x, layers[self].anchor, self, layers[self].summed)
 
 
-def use_int8_products(model: nn.Module) -> list[Int8Product]:
-    """Swap every layer's product for an int8 one, and return those, largest first."""
-    layers = [module for module in model.modules() if isinstance(module, Linear | LMHead)]
-    products = [
-        Int8Product(layer) for layer in sorted(layers, key=lambda layer: -layer.weight.numel())
-    ]
-    for product in products:
-        product.layer.multiply = product
-    return products
+class TrainableInt8Linear(Linear):
+    """It takes over the original's parameters. `quantise` it whenever they have changed."""
+
+    def __init__(self, original: Linear) -> None:
+        nn.Module.__init__(self)
+        self.weight = original.weight
+        self.bias = original.bias
+        self.norm = original.norm
+        self.activation = original.activation
+        self.dropout = original.dropout
+        self._product = _Product()
+
+    def quantise(self) -> None:
+        self._product.quantise(self.weight, self.bias)
+
+    def project(self, x: Tensor) -> Tensor:
+        return self._product(x, self.weight, self.bias)
+
+
+class TrainableInt8LMHead(LMHead):
+    """As `TrainableInt8Linear`."""
+
+    def __init__(self, original: LMHead) -> None:
+        nn.Module.__init__(self)
+        self.tied = original.tied
+        self.weight = original.weight
+        self.bias = original.bias
+        self.scale = original.scale
+        self.register_buffer("bans", original.bans, persistent=False)
+        self.register_buffer("shift", original.shift)
+        self._product = _Product()
+
+    def quantise(self) -> None:
+        self._product.quantise(self.weight, self.offsets())
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self._product(hidden * self.scale, self.weight, self.bias)
