@@ -166,18 +166,22 @@ def test_training_products_give_the_float_gradients(kind):
     from test_training_methods import gradients, objective_of
 
     from cubemt.backends.cpu.simd.compiler import PORTABLE
-    from cubemt.backends.cpu.training.attention import use_packed_attention
-    from cubemt.backends.cpu.training.linear import int8_pass, use_int8_products
+    from cubemt.backends.cpu.training.attention import PackedAttention
+    from cubemt.backends.cpu.training.backend import Int8Training
+    from cubemt.backends.cpu.training.linear import int8_pass
+    from cubemt.models.attention import Attention
+    from cubemt.models.replacing import replace_modules
 
     if PORTABLE:
         pytest.skip("training in int8 needs the native kernels")
     with torch.enable_grad():
         objective = objective_of(kind)
         loss, expected = gradients(objective)
-        use_packed_attention(objective.model)
+        replace_modules(objective.model, {Attention: PackedAttention})
         assert error(gradients(objective)[1], expected) < 1e-4
-        for product in use_int8_products(objective.model):
-            product.refresh()
+        backend = Int8Training(torch.device("cpu"))
+        backend.prepare(objective.model)
+        backend.refresh(lambda function, layers: [*map(function, layers)])
         with int8_pass(0):
             rough_loss, rough = gradients(objective)
     assert rough_loss == pytest.approx(loss, rel=0.01)
@@ -186,14 +190,15 @@ def test_training_products_give_the_float_gradients(kind):
 
 def test_small_gradients_survive_on_average():
     from cubemt.backends.cpu.simd.compiler import PORTABLE
-    from cubemt.backends.cpu.training.linear import int8_pass, use_int8_products
+    from cubemt.backends.cpu.training.linear import TrainableInt8Linear, int8_pass
 
     if PORTABLE:
         pytest.skip("training in int8 needs the native kernels")
     linear = Linear(16, 2000)
     initialise(linear)
     linear.weight.fill_(1)
-    use_int8_products(linear)[0].refresh()
+    linear = TrainableInt8Linear(linear)
+    linear.quantise()
     x, gradient = torch.ones(300, 16, requires_grad=True), torch.full((300, 2000), 1e-3)
     gradient[:, 0] = 1
     with torch.enable_grad(), int8_pass(0):

@@ -11,9 +11,9 @@ from toys import config_of
 
 import cubemt
 from cubemt import InputError
-from cubemt.training.optim.learner import Learner
 from cubemt.backends.choosing import training_backend
 from cubemt.checkpoints.families.marian import Marian
+from cubemt.training.optim.learner import Learner
 from cubemt.training.recipe import load_recipe
 from cubemt.training.run import sizing
 from cubemt.training.run.folder import RunFolder
@@ -125,6 +125,8 @@ def test_the_starting_model_is_kept_if_bad_data_makes_it_worse(task, first, tmp_
 @pytest.mark.parametrize("family", [None, Marian()])
 def test_fine_tuning_takes_three_epochs(tokens, family):
     recipe = load_recipe(None)
-    sizing.size_run(recipe, tokens, training_backend(torch.device("cpu")), config_of("transformer"), family)
+    sizing.size_run(
+        recipe, tokens, training_backend(torch.device("cpu")), config_of("transformer"), family
+    )
     batch = min(recipe.optimiser.batch_tokens, tokens)
     assert recipe.run.steps * batch / tokens == pytest.approx(3, abs=0.1)

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from cubemt.training.data.scanning import scan_corpus
-from cubemt.training.data.vocabulary import train_vocabulary
 
 import cubemt
 from cubemt import InputError
@@ -16,6 +14,8 @@ from cubemt.text.vocabulary import SentencePieceVocabulary
 from cubemt.training.data import corpus as storage
 from cubemt.training.data.corpus import Corpus, Position, write_corpus
 from cubemt.training.data.pairs import Parallel
+from cubemt.training.data.scanning import scan_corpus
+from cubemt.training.data.vocabulary import train_vocabulary
 from cubemt.training.recipe import load_recipe
 from cubemt.training.run import sizing
 
