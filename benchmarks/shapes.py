@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cpu.modules.engine import Engine
 from cubemt.checkpoints.opening import open_checkpoint
 from cubemt.models import build_model
 from cubemt.models.base import initialise

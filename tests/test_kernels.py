@@ -12,7 +12,7 @@ import pytest
 import torch
 from toys import config_of, run_search, sequences, toy
 
-from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cpu.modules.engine import Engine
 from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS, available_instructions
 from cubemt.models.attention import Attention
 from cubemt.models.base import initialise

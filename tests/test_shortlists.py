@@ -11,7 +11,7 @@ from toys import END, START, fresh_model, run_search, sequences
 import cubemt
 from cubemt import ModelError, Translator
 from cubemt.backends.cpu.heads.shortlisted import ShortlistedHead
-from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cpu.modules.engine import Engine
 from cubemt.checkpoints import native
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint

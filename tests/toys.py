@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cpu.modules.engine import Engine
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.models import build_model
 from cubemt.models.base import initialise

@@ -12,7 +12,8 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from cubemt.backends.cpu.heads.low_rank import LowRankHead, fit
-from cubemt.backends.cpu.modules.leaves import Int8Linear, Int8LMHead
+from cubemt.backends.cpu.modules.layers import Int8Linear
+from cubemt.backends.cpu.modules.lm_head import Int8LMHead
 from cubemt.backends.threads import torch_threads
 from cubemt.cache import Entry, user_folders
 from cubemt.errors import ModelError

@@ -4,7 +4,7 @@ import threading
 
 from cubemt.backends.cpu.heads.low_rank import LowRankHead
 from cubemt.backends.cpu.heads.shortlisted import ShortlistedHead
-from cubemt.backends.cpu.modules.leaves import Int8LMHead
+from cubemt.backends.cpu.modules.lm_head import Int8LMHead
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.forking import delays_fork
 from cubemt.runtime.calibration import low_rank_factors

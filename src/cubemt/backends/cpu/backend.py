@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cubemt.backends.base import Backend, Builder
-from cubemt.backends.cpu.modules.leaves import Engine
+from cubemt.backends.cpu.modules.engine import Engine
 from cubemt.backends.threads import torch_threads
 from cubemt.forking import delays_fork
 from cubemt.models import Seq2Seq

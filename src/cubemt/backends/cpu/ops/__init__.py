@@ -1,1 +1,1 @@
-"""Kernels over NumPy arrays: products, norms, attention and top-k."""
+"""Kernels over NumPy arrays: gemms, norms, attention and top-k."""

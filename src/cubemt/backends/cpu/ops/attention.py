@@ -1,60 +1,71 @@
-"""Dot-product attention over int8 cross_cache, compiled for each shape of heads."""
+"""Dot-product attention over an int8 KV cache, compiled for each shape of heads."""
 
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from cubemt.backends.cpu.ops.gemm import Bytes
 from cubemt.backends.cpu.simd import vec
 from cubemt.backends.cpu.simd.attention_tiles import HeadShape, key_products, value_sums
 from cubemt.backends.cpu.simd.compiler import kernel, routine
-from cubemt.backends.cpu.simd.gemm_tiles import keep_alive
-from cubemt.backends.cpu.simd.vec import LANES, Floats, load, load_some, store
+from cubemt.backends.cpu.simd.memory import keep_alive
+from cubemt.backends.cpu.simd.vec import (
+    CACHE_LINE,
+    LANES,
+    Bytes,
+    Floats,
+    Vector,
+    load,
+    load_some,
+    store,
+)
 from cubemt.models.layout import Indices
 
-_AHEAD = 6  # keys between the one being fetched from memory and the one in use
+_PREFETCH_KEYS = 6  # between the key being fetched and the one in use
 
 
 @routine
 def _quantise(
     x: Floats, start: int, size: int, span: int, limit: float, out: Bytes, target: int
 ) -> float:
-    """Write one head as whole numbers within ±limit, and return their scale."""
-    peaks = vec.splat(1e-30)
+    """Write one head as integers within ±limit, and return their scale."""
+    maxima = vec.splat(1e-30)
     for at in range(0, size, LANES):
-        peaks = vec.larger_size(peaks, vec.absolute(load_some(x, start + at, size - at)))
-    factor = np.float32(limit) / vec.largest_size(peaks)
+        maxima = vec.larger_magnitude(maxima, vec.absolute(load_some(x, start + at, size - at)))
+    factor = np.float32(limit) / vec.largest_magnitude(maxima)
     for at in range(0, span, LANES):
         store(out, target + at, vec.rounded(load_some(x, start + at, size - at) * factor))
     return np.float32(1) / factor
 
 
+@routine
+def _exponentiate(scores: Floats, count: int, highest: Vector) -> Vector:
+    """Replace `count` vectors of scores by exp(score - highest), and return their sum."""
+    sums = vec.splat(0.0)
+    for key in range(count):
+        weight = vec.exp(load(scores, key * LANES) - highest)
+        store(scores, key * LANES, weight)
+        sums = sums + weight
+    return sums
+
+
 @cache
 def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., None]]:
-    """Return `to_kv_cache` and `attend`."""
-    heads, size, span, row_bytes = shape.heads, shape.size, shape.span, shape.row_bytes
-    first_scale, row_floats = heads * span // 2, row_bytes // 4
-    largest_query = min(2**15 - 1, 2**31 // (128 * span))
+    """Return `write_kv_cache` and `attend`. The numbers that they capture are constants to LLVM."""
+    heads, size, span = shape.heads, shape.size, shape.span
+    row_bytes = shape.row_bytes
+    row_floats = row_bytes // 4
+    first_scale = heads * span // 2  # in a row that is read as floats
+    largest_query = float(min(2**15 - 1, 2**31 // (128 * span)))  # an int16 whose sums fit int32
 
-    def to_kv_cache(projected: Floats, kv_cache: Bytes, nodes: Indices) -> None:
+    def write_kv_cache(projected: Floats, kv_cache: Bytes, nodes: Indices) -> None:
         """Store the keys and values that end each projected row at `nodes`."""
         scales = kv_cache.view(np.float32)
         for row in range(len(projected)):
-            start, target = (
-                (row + 1) * projected.shape[1] - 2 * heads * size,
-                nodes[row] * row_bytes,
-            )
             for head in range(2 * heads):
-                scale = _quantise(
-                    projected,
-                    start + head * size,
-                    size,
-                    span,
-                    127.0,
-                    kv_cache,
-                    target + head * span,
-                )
+                start = (row + 1) * projected.shape[1] - (2 * heads - head) * size
+                target = nodes[row] * row_bytes + head * span
+                scale = _quantise(projected, start, size, span, 127.0, kv_cache, target)
                 scales[nodes[row], first_scale + head] = scale
 
     def attend(
@@ -70,22 +81,21 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
         attention: Floats,  # empty, or [queries, most keys] to add the weights to
         out: Floats,
     ) -> None:
-        scales, base, radius = (
-            kv_cache.view(np.float32),
-            np.int64(kv_cache.ctypes.data),
-            len(bias) // 2,
-        )
+        scales = kv_cache.view(np.float32)
+        base = np.int64(kv_cache.ctypes.data)
+        radius = len(bias) // 2
         query = np.empty(heads * span, np.int16)
         query_scales = np.zeros(heads + LANES, np.float32)
         weights = np.empty((keys.shape[1], LANES), np.float32)
-        fetch_group = fetch_key = lead = 0
+        fetch_group = fetch_key = 0  # the next key to prefetch
+        lead = 0  # how far that is past the end of the current group
         for group in range(len(keys)):
             for row in range(query_starts[group], query_starts[group + 1]):
                 count = min(key_counts[group], positions[row] + 1) if causal else key_counts[group]
                 for head in range(heads):
                     start = row * projected.shape[1] + head * size
                     query_scales[head] = scale * _quantise(
-                        projected, start, size, span, float(largest_query), query, head * span
+                        projected, start, size, span, largest_query, query, head * span
                     )
                 if row == query_starts[group]:
                     lead -= key_counts[group]
@@ -93,13 +103,15 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
                     lanes = heads - first
                     highest = vec.splat(-np.inf)
                     for key in range(count):
-                        # Memories outgrow the cache, so fetching runs on into the next groups.
-                        while fetch_group < len(keys) and lead + count - key < _AHEAD:
-                            for at in range(0, row_bytes, 64):
+                        # A KV cache outgrows the L2 cache, so prefetch across groups.
+                        while fetch_group < len(keys) and lead + count - key < _PREFETCH_KEYS:
+                            for at in range(0, row_bytes, CACHE_LINE):
                                 vec.prefetch(base + keys[fetch_group, fetch_key] * row_bytes + at)
-                            lead, fetch_key = lead + 1, fetch_key + 1
+                            lead += 1
+                            fetch_key += 1
                             if fetch_key == key_counts[fetch_group]:
-                                fetch_group, fetch_key = fetch_group + 1, 0
+                                fetch_group += 1
+                                fetch_key = 0
                         node = keys[group, key]
                         factor = load_some(scales, node * row_floats + first_scale + first, lanes)
                         score = key_products(
@@ -111,12 +123,7 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
                             score = score + load_some(bias, offset * heads + first, lanes)
                         store(weights, key * LANES, score)
                         highest = vec.maximum(highest, score)
-                    mass = vec.splat(0.0)
-                    for key in range(count):
-                        weight = vec.exp(load(weights, key * LANES) - highest)
-                        store(weights, key * LANES, weight)
-                        mass = mass + weight
-                    share = 1.0 / mass
+                    share = 1.0 / _exponentiate(weights, count, highest)
                     for key in range(count):
                         weight = load(weights, key * LANES) * share
                         if attention.size:
@@ -128,6 +135,6 @@ def kernels_for(shape: HeadShape) -> tuple[Callable[..., None], Callable[..., No
                     value_sums(heads, size, base, nodes, count, weights.ctypes.data, first, target)
         keep_alive((query, weights))
 
-    for function in (to_kv_cache, attend):
+    for function in (write_kv_cache, attend):
         function.__qualname__ = f"{function.__name__}_{heads}x{size}"
-    return kernel(to_kv_cache), kernel(attend)
+    return kernel(write_kv_cache), kernel(attend)

@@ -1,21 +1,31 @@
-"""Row-wise kernels: norms, activations and quantisation."""
+"""Quantising activations, and the prologue fused into that: a norm or an activation function."""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cubemt.backends.cpu.ops.gemm import Quantised
 from cubemt.backends.cpu.simd import vec
 from cubemt.backends.cpu.simd.compiler import kernel, routine
 from cubemt.backends.cpu.simd.gemm_tiles import ZERO_POINT
-from cubemt.backends.cpu.simd.vec import LANES, Floats, Vector, fma, load, load_some, padded, store
+from cubemt.backends.cpu.simd.vec import (
+    LANES,
+    NO_FLOATS,
+    Floats,
+    Vector,
+    fma,
+    load,
+    load_some,
+    padded,
+    store,
+)
 from cubemt.models.layers import LEAKY_SLOPE
 
-# What is done to a row on its way into a product.
-NOTHING, GAINS, LAYER_NORM, RMS_NORM = range(4)
+# The kinds of prologue: what is done to a row on its way into a gemm.
+IDENTITY, GAINS, LAYER_NORM, RMS_NORM = range(4)
 RELU, LEAKY_RELU, SILU, GELU, GELU_TANH, GATED_GELU_TANH = range(4, 10)
-PROLOGUES = {
-    None: NOTHING,
+ACTIVATIONS = {
+    None: IDENTITY,
     "relu": RELU,
     "leaky_relu": LEAKY_RELU,
     "silu": SILU,
@@ -23,14 +33,23 @@ PROLOGUES = {
     "gelu_tanh": GELU_TANH,
     "gated_gelu_tanh": GATED_GELU_TANH,
 }
+# A kind, `gains_and_shifts` if it has any, and a norm's epsilon. Numba takes much longer to
+# dispatch on a named tuple, and every layer would pay for that.
+Prologue = tuple[int, Floats, float]
+NO_PROLOGUE: Prologue = (IDENTITY, NO_FLOATS, 0.0)
 _TANH_GELU_RATE = 2 * math.sqrt(2 / math.pi)
 
 
 def gains_and_shifts(gains: Floats, shifts: Floats | float = 0.0) -> Floats:
     """Lay out a prologue's parameters, padded to whole vectors."""
     table = np.zeros((2, len(gains) + -len(gains) % LANES), np.float32)
-    table[0, : len(gains)], table[1, : len(gains)] = gains, shifts
+    table[0, : len(gains)] = gains
+    table[1, : len(gains)] = shifts
     return table
+
+
+def scaling_by(gains: Floats) -> Prologue:
+    return GAINS, gains_and_shifts(gains), 0.0
 
 
 @routine
@@ -52,7 +71,8 @@ def _smooth_activation(kind: int, x: Vector) -> Vector:
 
 
 @routine
-def _normalise(x: Floats, row: int, kind: int, norm: Floats, epsilon: float, out: Floats) -> None:
+def _normalise(x: Floats, row: int, prologue: Prologue, out: Floats) -> None:
+    kind, affine, epsilon = prologue
     width = x.shape[1]
     start = row * width
     mean = np.float32(0)
@@ -68,7 +88,9 @@ def _normalise(x: Floats, row: int, kind: int, norm: Floats, epsilon: float, out
         store(out, at, centred)
     factor = 1.0 if kind == GAINS else 1 / math.sqrt(vec.total(sums) / width + epsilon)
     for at in range(0, width, LANES):
-        store(out, at, fma(load(out, at) * factor, load(norm, at), load(norm, norm.shape[1] + at)))
+        gains = load(affine, at)
+        shifts = load(affine, affine.shape[1] + at)
+        store(out, at, fma(load(out, at) * factor, gains, shifts))
 
 
 @routine
@@ -88,28 +110,22 @@ def _activate(x: Floats, row: int, kind: int, width: int, out: Floats) -> None:
 
 
 @routine
-def peak(values: Floats, start: int, count: int) -> float:
+def absmax(values: Floats, start: int, count: int) -> float:
     """The largest magnitude among some floats, or a tiny number if all are zero.
 
-    A NaN among them is kept. As a scale it marks the row, whose integers cannot.
+    A NaN among them is returned, so that the row's scale carries what int8 values cannot.
     """
-    even, odd = vec.splat(1e-30), vec.splat(1e-30)
+    even = odd = vec.splat(1e-30)
     for at in range(0, count, LANES):  # two chains hide the latency
-        even, odd = (
-            odd,
-            vec.larger_size(even, vec.absolute(load_some(values, start + at, count - at))),
-        )
-    return vec.largest_size(vec.larger_size(even, odd))
+        magnitudes = vec.absolute(load_some(values, start + at, count - at))
+        even, odd = odd, vec.larger_magnitude(even, magnitudes)
+    return vec.largest_magnitude(vec.larger_magnitude(even, odd))
 
 
 @kernel
-def quantise_rows(
-    x: Floats,
-    kind: int,
-    norm: Floats,  # [gains | shifts, padded width]
-    epsilon: float,
-) -> tuple[NDArray[np.int8], Floats]:
+def quantise_rows(x: Floats, prologue: Prologue) -> Quantised:
     """Apply a prologue and quantise: int8 rows, padded to whole vectors, and their scales."""
+    kind = prologue[0]
     width = x.shape[1] // 2 if kind == GATED_GELU_TANH else x.shape[1]
     depth = padded(width)
     quantised = np.empty((len(x), depth), np.int8)
@@ -117,22 +133,22 @@ def quantise_rows(
     prepared = np.empty(depth, np.float32)
     for row in range(len(x)):
         if GAINS <= kind <= RMS_NORM:
-            _normalise(x, row, kind, norm, epsilon, prepared)
+            _normalise(x, row, prologue, prepared)
         else:
             _activate(x, row, kind, width, prepared)
-        scales[row] = peak(prepared, 0, depth) / 127
+        scales[row] = absmax(prepared, 0, depth) / 127
         factor = 1 / scales[row]
         for at in range(0, depth, LANES):
-            whole = vec.rounded(load(prepared, at) * factor)
-            store(quantised, row * depth + at, whole + ZERO_POINT)
+            rounded = vec.rounded(load(prepared, at) * factor)
+            store(quantised, row * depth + at, rounded + ZERO_POINT)
     return quantised, scales
 
 
 @kernel
-def normalise_rows(x: Floats, kind: int, norm: Floats, epsilon: float, out: Floats) -> None:
+def normalise_rows(x: Floats, prologue: Prologue, out: Floats) -> None:
     width = x.shape[1]
     prepared = np.empty(padded(width), np.float32)
     for row in range(len(x)):
-        _normalise(x, row, kind, norm, epsilon, prepared)
+        _normalise(x, row, prologue, prepared)
         for at in range(0, width, LANES):
             vec.store_some(out, row * width + at, width - at, load(prepared, at))

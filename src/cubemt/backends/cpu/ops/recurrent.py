@@ -22,14 +22,15 @@ def gru_gates(inputs: Floats, recurrent: Floats, state: Floats, out: Floats) -> 
     width = state.shape[1]
     for row in range(len(state)):
         for at in range(0, width, LANES):
-            left, first = width - at, 3 * row * width + at
-            second, third = first + width, first + 2 * width
-            reset = vec.sigmoid(load_some(inputs, first, left) + load_some(recurrent, first, left))
-            update = load_some(inputs, second, left) + load_some(recurrent, second, left)
-            new = fma(reset, load_some(recurrent, third, left), load_some(inputs, third, left))
-            new = vec.tanh(new)
+            left = width - at
+            r = 3 * row * width + at  # where the reset, update and new gates lie
+            z = r + width
+            n = z + width
+            reset = vec.sigmoid(load_some(inputs, r, left) + load_some(recurrent, r, left))
+            update = vec.sigmoid(load_some(inputs, z, left) + load_some(recurrent, z, left))
+            new = vec.tanh(fma(reset, load_some(recurrent, n, left), load_some(inputs, n, left)))
             change = load_some(state, row * width + at, left) - new
-            store_some(out, row * width + at, left, fma(vec.sigmoid(update), change, new))
+            store_some(out, row * width + at, left, fma(update, change, new))
 
 
 @kernel
@@ -40,10 +41,12 @@ def tanh(x: Floats, out: Floats) -> None:
 
 @routine
 def softmax(scores: Floats, count: int) -> None:
-    highest, sums = vec.splat(-np.inf), vec.splat(0.0)
+    """Normalise the first `count` scores in place. The array is padded to whole vectors."""
+    highest = vec.splat(-np.inf)
     for at in range(0, count, LANES):
         highest = vec.maximum(highest, vec.first_lanes(load(scores, at), count - at, -np.inf))
     top = vec.largest(highest)
+    sums = vec.splat(0.0)
     for at in range(0, count, LANES):
         weights = vec.first_lanes(vec.exp(load(scores, at) - top), count - at, 0.0)
         store(scores, at, weights)
@@ -58,7 +61,8 @@ def double_exp(x: Floats, width: int) -> None:
     """Replace each row's first `width` values by e^2x."""
     for row in range(len(x)):
         for at in range(0, width, LANES):
-            start, left = row * x.shape[1] + at, width - at
+            start = row * x.shape[1] + at
+            left = width - at
             store_some(x, start, left, vec.exp(load_some(x, start, left) * 2.0))
 
 
@@ -82,12 +86,13 @@ def attend_additively(
         count = key_counts[group]
         for row in range(query_starts[group], query_starts[group + 1]):
             for key in range(count):
-                start, sums = keys[group, key] * 2 * width, vec.splat(0.0)
+                start = keys[group, key] * 2 * width
+                sums = vec.splat(0.0)
                 for at in range(0, width, LANES):
-                    own = load_some(queries, row * width + at, width - at)
-                    other = load_some(kv_cache, start + at, width - at)
+                    exp_query = load_some(queries, row * width + at, width - at)
+                    exp_key = load_some(kv_cache, start + at, width - at)
                     vec.prefetch(kv_cache.ctypes.data + 4 * (start + width + at))  # its values
-                    sums = sums + load_some(weight, at, width - at) / fma(own, other, 1.0)
+                    sums = sums + load_some(weight, at, width - at) / fma(exp_query, exp_key, 1.0)
                 scores[key] = -2 * vec.total(sums)
             softmax(scores, count)
             if attention.size:
@@ -96,8 +101,7 @@ def attend_additively(
             for at in range(0, width, LANES):
                 sums = vec.splat(0.0)
                 for key in range(count):
-                    values = load_some(
-                        kv_cache, (keys[group, key] * 2 + 1) * width + at, width - at
-                    )
+                    start = (keys[group, key] * 2 + 1) * width
+                    values = load_some(kv_cache, start + at, width - at)
                     sums = fma(values, scores[key], sums)
                 store_some(out, row * width + at, width - at, sums)

@@ -1,133 +1,94 @@
-"""Output-layer kernels: the best words and the normaliser, without keeping all the logits."""
+"""Top-k and an online softmax over logits that arrive a slice at a time."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from cubemt.backends.cpu.ops.gemm import (
-    COLUMNS,
-    DEPTH,
-    JOB_SIZE,
-    STRIDE,
-    UNITS,
-    WEIGHTS,
-    Bytes,
-    describe,
-    run,
-)
+from cubemt.backends.cpu.ops.gemm import Packed, Quantised
+from cubemt.backends.cpu.ops.logits import compute_slices, new_slice
 from cubemt.backends.cpu.ops.sorting import insert_sorted
+from cubemt.backends.cpu.ops.work_queue import WorkQueue
 from cubemt.backends.cpu.simd import vec
-from cubemt.backends.cpu.simd.compiler import kernel, routine
-from cubemt.backends.cpu.simd.gemm_tiles import PANEL, keep_alive
-from cubemt.backends.cpu.simd.vec import LANES, Floats, load
+from cubemt.backends.cpu.simd.compiler import kernel
+from cubemt.backends.cpu.simd.vec import LANES, Floats, load, store
 from cubemt.models.layout import Indices
 
-BLOCK = 256  # words that are summed together; the vocabulary is padded to whole blocks
-_LOGITS_AT_ONCE = 1 << 16  # what the L2 cache holds with room to spare
+BLOCK = 256  # tokens that are summed together; the vocabulary is padded to whole blocks
 _NEGLIGIBLE = 21.0  # nats below the best logit so far: under a billionth of its probability
 
-Tally = tuple[Indices, Floats, Floats]  # best words; their scores, then asked ones; [sums | peak]
+
+class TopK(NamedTuple):
+    """What is kept of the logits seen so far."""
+
+    token_ids: Indices  # [rows, k], best first
+    scores: Floats  # [rows, k + asked]: of those tokens, then of the asked ones
+    max_logits: Floats  # [rows]
+    exp_sums: Floats  # [rows, LANES]: partial sums of exp(logit - max_logit)
 
 
 @kernel
-def new_tally(rows: int, count: int, asked: int) -> Tally:
-    masses = np.zeros((rows, LANES + 1), np.float32)
-    for row in range(rows):
-        masses[row, LANES] = -np.inf
-    scores = np.full((rows, count + asked), -np.inf, np.float32)
-    return np.zeros((rows, count), np.int64), scores, masses
+def new_topk(rows: int, k: int, asked: int) -> TopK:
+    return TopK(
+        np.zeros((rows, k), np.int64),
+        np.full((rows, k + asked), -np.inf, np.float32),
+        np.full(rows, -np.inf, np.float32),
+        np.zeros((rows, LANES), np.float32),
+    )
 
 
 @kernel
-def scan(
-    logits: Floats, first: int, size: int, asked: Indices, normalise: bool, tally: Tally
+def update_topk(
+    best: TopK, logits: Floats, first: int, size: int, asked: Indices, normalise: bool
 ) -> None:
-    """Add the logits of the `size` words from `first` on to a tally."""
-    words, scores, masses = tally
-    count = words.shape[1]
+    """Take in the logits of the `size` tokens from id `first` on."""
+    token_ids, scores, max_logits, exp_sums = best
+    k = token_ids.shape[1]
     for row in range(len(logits)):
         for index in range(asked.shape[1]):
             if first <= asked[row, index] < first + size:
-                scores[row, count + index] = logits[row, asked[row, index] - first]
-        sums, best = load(masses, row * (LANES + 1)), masses[row, LANES]
+                scores[row, k + index] = logits[row, asked[row, index] - first]
+        sums = load(exp_sums, row * LANES)
+        row_max = max_logits[row]
         for block in range(0, size, BLOCK):
             start = row * logits.shape[1] + block
             highest = load(logits, start)
             for at in range(LANES, BLOCK, LANES):
                 highest = vec.maximum(highest, load(logits, start + at))
-            top = vec.largest(highest)
-            if count and top > scores[row, count - 1]:
+            block_max = vec.largest(highest)
+            if k and block_max > scores[row, k - 1]:
                 for at in range(0, BLOCK, LANES):
-                    found = vec.lanes_above(load(logits, start + at), scores[row, count - 1])
-                    while found:
-                        column = block + at + trailing_zeros(found)
-                        insert_sorted(words, scores, row, first + column, logits[row, column])
-                        found &= found - 1
-            if normalise and top > best - _NEGLIGIBLE:
-                if top > best:
-                    sums, best = sums * vec.exp(vec.splat(best - top)), top
+                    mask = vec.lanes_above(load(logits, start + at), scores[row, k - 1])
+                    while mask:
+                        column = block + at + trailing_zeros(mask)
+                        insert_sorted(token_ids, scores, row, first + column, logits[row, column])
+                        mask &= mask - 1
+            if normalise and block_max > row_max - _NEGLIGIBLE:
+                if block_max > row_max:
+                    sums = sums * vec.exp(vec.splat(row_max - block_max))
+                    row_max = block_max
                 for at in range(0, BLOCK, LANES):
-                    sums = sums + vec.exp(load(logits, start + at) - best)
-        vec.store(masses, row * (LANES + 1), sums)
-        masses[row, LANES] = best
+                    sums = sums + vec.exp(load(logits, start + at) - row_max)
+        store(exp_sums, row * LANES, sums)
+        max_logits[row] = row_max
 
 
 @kernel
-def subtract_normaliser(scores: Floats, masses: Floats) -> None:
-    for row in range(len(scores)):
-        log_mass = np.float32(math.log(vec.total(load(masses, row * (LANES + 1)))))
-        for index in range(scores.shape[1]):
-            scores[row, index] = scores[row, index] - masses[row, LANES] - log_mass
-
-
-@kernel
-def slicing(
-    quantised: Bytes, scales: Floats, weights: Bytes, columns: Floats, block: int
-) -> tuple[Indices, Floats]:
-    """Return a job, and room for as many blocks of its logits as stay in the cache."""
-    size = min(len(columns) * PANEL, max(1, _LOGITS_AT_ONCE // len(quantised) // block) * block)
-    logits = np.empty(
-        (len(quantised), size + LANES), np.float32
-    )  # an odd stride spreads cache sets
-    job = np.empty(JOB_SIZE, np.int64)
-    describe(job, quantised, scales, weights, columns, logits)
-    return job, logits
-
-
-@routine
-def compute_slice(job: Indices, first: int, weights: Bytes, columns: Floats, board: Indices) -> int:
-    """Compute the logits from word `first` on, and return how many there are."""
-    size = min(job[STRIDE] // 4 - LANES, len(columns) * PANEL - first)
-    job[WEIGHTS], job[COLUMNS] = (
-        weights.ctypes.data + first * job[DEPTH],
-        columns.ctypes.data + first * 12,
-    )
-    job[UNITS] = size // PANEL
-    run(job, board)
-    return size
-
-
-@kernel
-def scan_vocabulary(
-    quantised: Bytes,
-    scales: Floats,
-    weights: Bytes,
-    columns: Floats,
-    asked: Indices,
-    normalise: bool,
-    tally: Tally,
-    board: Indices,
+def gemm_topk(
+    best: TopK, inputs: Quantised, matrix: Packed, asked: Indices, normalise: bool, queue: WorkQueue
 ) -> None:
-    """Compute the logits a slice at a time, and tally each slice while it is in the cache."""
-    job, logits = slicing(quantised, scales, weights, columns, BLOCK)
-    for first in range(0, len(columns) * PANEL, logits.shape[1] - LANES):
-        scan(
-            logits,
-            first,
-            compute_slice(job, first, weights, columns, board),
-            asked,
-            normalise,
-            tally,
-        )
-    keep_alive((quantised, scales))
+    """Take in all of a matrix's logits, without ever holding them all."""
+    logits = new_slice(len(asked), matrix, BLOCK)
+    for first, size in compute_slices(inputs, matrix, logits, queue):
+        update_topk(best, logits, first, size, asked, normalise)
+
+
+@kernel
+def normalise_scores(best: TopK) -> None:
+    """Turn the scores from logits into log-probabilities."""
+    scores = best.scores
+    for row in range(len(scores)):
+        log_sum = np.float32(math.log(vec.total(load(best.exp_sums, row * LANES))))
+        for index in range(scores.shape[1]):
+            scores[row, index] = scores[row, index] - best.max_logits[row] - log_sum

@@ -1,47 +1,52 @@
-"""Atomic operations on the elements of an int64 array, for use inside kernels."""
+"""Atomic counters in records, for use inside kernels."""
 
 import platform
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from cubemt.backends.cpu.simd.vec import I64, Typed, call
+from cubemt.backends.cpu.simd.vec import CACHE_LINE, I64, Typed, call
+
+# A record's field, of which only the first element is used. The rest keeps its cache line free.
+COUNTER = np.dtype((np.int64, CACHE_LINE // 8))
 
 
-def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.gep(data, [values[1]])
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return context.make_array(signature.args[0])(context, builder, values[0]).data
 
 
-def _update(operation: str, array: Any) -> Typed:
+def _update(operation: str, counter: Any) -> Typed:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        element = _element(context, builder, signature, values)
-        return builder.atomic_rmw(operation, element, values[2], "seq_cst")
+        pointer = _pointer(context, builder, signature, values)
+        return builder.atomic_rmw(operation, pointer, values[1], "seq_cst")
 
-    return types.int64(array, types.int64, types.int64), generate
-
-
-@intrinsic
-def fetch_add(_: Any, array: Any, index: Any, amount: Any) -> Typed:
-    """Add to an element, and return what it was."""
-    return _update("add", array)
+    return types.int64(counter, types.int64), generate
 
 
 @intrinsic
-def exchange(_: Any, array: Any, index: Any, value: Any) -> Typed:
-    """Replace an element, and return what it was."""
-    return _update("xchg", array)
+def fetch_add(_: Any, counter: Any, amount: Any) -> Typed:
+    """Add to a counter, and return what it was."""
+    return _update("add", counter)
 
 
 @intrinsic
-def peek(_: Any, array: Any, index: Any) -> Typed:
+def exchange(_: Any, counter: Any, value: Any) -> Typed:
+    """Set a counter, and return what it was."""
+    return _update("xchg", counter)
+
+
+@intrinsic
+def peek(_: Any, counter: Any) -> Typed:
+    """Read a counter, with acquire ordering."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        element = _element(context, builder, signature, values)
-        return builder.load_atomic(element, "acquire", 8, typ=I64)
+        pointer = _pointer(context, builder, signature, values)
+        return builder.load_atomic(pointer, "acquire", 8, typ=I64)
 
-    return types.int64(array, types.int64), generate
+    return types.int64(counter), generate
 
 
 @intrinsic

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS
 from cubemt.backends.cpu.simd.vec import (
+    CACHE_LINE,
     FLOATS,
     I8,
     I16,
@@ -48,7 +49,7 @@ class HeadShape:
     @property
     def row_bytes(self) -> int:
         used = 2 * self.heads * (self.span + 4)
-        return used + -used % 64
+        return used + -used % CACHE_LINE
 
 
 def _pair_sums(builder: Any, first: Any, second: Any) -> Any:
@@ -69,19 +70,15 @@ def totals(builder: Any, sums: list[Any]) -> Any:
 
 def int16_products(code: Emitter, query: Any, key: Any, span: int) -> Any:
     """Multiply an int16 query by an int8 key: 16 partial sums."""
-    builder, wide = code.builder, ir.VectorType(I32, 2 * LANES)
+    builder = code.builder
+    wide = ir.VectorType(I32, 2 * LANES)
     sums = INTEGERS(None)
     for at in range(0, span, 2 * LANES):
         left = code.load(ir.VectorType(I16, 2 * LANES), code.address(query, 2 * at))
         right = code.load(ir.VectorType(I8, 2 * LANES), code.address(key, at))
         if INSTRUCTIONS == "avx512-vnni":
-            pairs = call(
-                builder,
-                "llvm.x86.avx512.pmaddw.d.512",
-                INTEGERS,
-                left,
-                builder.sext(right, left.type),
-            )
+            right = builder.sext(right, left.type)
+            pairs = call(builder, "llvm.x86.avx512.pmaddw.d.512", INTEGERS, left, right)
         else:
             products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
             halves = (
@@ -114,7 +111,8 @@ def key_products(_: Any, heads: Any, size: Any, query: Any, row: Any, first_head
     """The dot products of a query with a KV cache row's key, for one block of heads."""
 
     def emit(code: Emitter, shape: HeadShape, query: Any, row: Any, first_head: Any) -> Any:
-        builder, span = code.builder, shape.span
+        builder = code.builder
+        span = shape.span
         result = cgutils.alloca_once_value(builder, FLOATS(None))
         for first, count in _each_block(code, shape, first_head):
             products = [
@@ -166,9 +164,11 @@ def value_sums(
                 with cgutils.for_range(builder, count) as loop:
                     node = code.load(I64, code.address(nodes, loop.index, 8))
                     row = code.address(kv_cache, node, shape.row_bytes)
-                    own = code.address(weights, loop.index, 4 * LANES)
+                    key_weights = code.address(weights, loop.index, 4 * LANES)
                     for slot, (head, at) in zip(slots, group, strict=True):
-                        weight = code.load(ir.FloatType(), code.address(own, head - first, 4))
+                        weight = code.load(
+                            ir.FloatType(), code.address(key_weights, head - first, 4)
+                        )
                         place = code.address(row, (shape.heads + head) * shape.span + at)
                         value = builder.sitofp(code.load(ir.VectorType(I8, LANES), place), FLOATS)
                         terms = (value, broadcast(builder, weight), builder.load(slot))

@@ -1,14 +1,13 @@
-"""The innermost loops of the int8 product, emitted as LLVM code.
+"""The innermost loops of the int8 gemm, emitted as LLVM code.
 
 Activations are int8 in [-127, 127]. Dense weights are packed in panels of columns as
 [panels, depth / 4, PANEL, 4], so that one instruction sums four products into each lane.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -52,8 +51,8 @@ class _Emitter(Emitter):
         """Add four byte products to each lane of the sums in `slot`."""
         builder, sums = self.builder, self.builder.load(slot)
         if ZERO_POINT:
-            words = (builder.bitcast(value, _SUMS) for value in (unsigned, signed))
-            sums = call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * _LANES}", _SUMS, sums, *words)
+            operands = (builder.bitcast(value, _SUMS) for value in (unsigned, signed))
+            sums = call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * _LANES}", _SUMS, sums, *operands)
         else:  # two products of at most 127 × 127 cannot saturate 16 bits
             halves = ir.VectorType(I16, 2 * _LANES)
             pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, unsigned, signed)
@@ -76,54 +75,77 @@ class _Emitter(Emitter):
         ]
         return [shuffle(self.builder, first, second, [at + up for at in low]) for up in (0, 8)]
 
-    def finish(self, slots: Sequence[Any], scale: Any, columns: Any, out: Any, added: Any) -> None:
-        """Write one row: sums × row scale × column scale + bias, plus `added` unless it is 0."""
+    def epilogue(
+        self, slots: Sequence[Any], scale: Any, columns: Any, out: Any, residual: Any
+    ) -> None:
+        """Write one row: sums × row scale × column scale + bias, plus `residual` unless it is 0."""
         builder = self.builder
         row_scale = broadcast(builder, self.load(ir.FloatType(), scale), _LANES)
         for index, slot in enumerate(slots):
-            column = self.address(
-                columns, index // _VECTORS * 3 * _VECTORS + index % _VECTORS, 4 * _LANES
-            )
+            panel, vector = divmod(index, _VECTORS)
+            column = self.address(columns, panel * 3 * _VECTORS + vector, 4 * _LANES)
             value = builder.fmul(builder.sitofp(builder.load(slot), _FLOATS), row_scale)
             value = builder.fmul(value, self.load(_FLOATS, column))
             value = builder.fadd(value, self.load(_FLOATS, self.address(column, 4 * PANEL)))
             target = builder.inttoptr(self.address(out, index, 4 * _LANES), _FLOATS.as_pointer())
-            with builder.if_else(builder.icmp_signed("!=", added, I64(0))) as branches:
-                with branches[0]:
-                    residual = self.load(_FLOATS, self.address(added, index, 4 * _LANES))
-                    builder.store(builder.fadd(value, residual), target, align=1)
-                with branches[1]:
+            with builder.if_else(builder.icmp_signed("!=", residual, I64(0))) as (then, otherwise):
+                with then:
+                    addend = self.load(_FLOATS, self.address(residual, index, 4 * _LANES))
+                    builder.store(builder.fadd(value, addend), target, align=1)
+                with otherwise:
                     builder.store(value, target, align=1)
 
 
-def _emit_dense(code: _Emitter, rows: int, arguments: Sequence[Any]) -> None:
-    x, row_step, four_step, depth, scales, weights, columns, out, stride, added = arguments[:10]
-    ahead, pace = arguments[10:]
+class _DenseTile(NamedTuple):
+    """The arguments of `dense_tile` after `rows`, as LLVM values."""
+
+    x: Any
+    row_stride: Any
+    four_stride: Any
+    depth: Any
+    scales: Any
+    weights: Any
+    columns: Any
+    out: Any
+    out_stride: Any
+    residual: Any
+    prefetch: Any
+    prefetch_stride: Any
+
+
+def _emit_dense(code: _Emitter, rows: int, tile: _DenseTile) -> None:
     builder = code.builder
-    offsets = [
-        code.load(_SUMS, code.address(columns, 8 * PANEL + 4 * _LANES * v)) for v in range(_VECTORS)
+    corrections = [
+        code.load(_SUMS, code.address(tile.columns, 8 * PANEL + 4 * _LANES * vector))
+        for vector in range(_VECTORS)
     ]
-    sums = [[cgutils.alloca_once_value(builder, start) for start in offsets] for _ in range(rows)]
-    starts = [code.address(x, row, row_step) for row in range(rows)]
-    with cgutils.for_range(builder, builder.ashr(depth, I64(2))) as loop:
-        at = code.address(weights, loop.index, 4 * PANEL)
+    sums = [
+        [cgutils.alloca_once_value(builder, correction) for correction in corrections]
+        for _ in range(rows)
+    ]
+    starts = [code.address(tile.x, row, tile.row_stride) for row in range(rows)]
+    with cgutils.for_range(builder, builder.ashr(tile.depth, I64(2))) as loop:
+        at = code.address(tile.weights, loop.index, 4 * PANEL)
         panel = [code.load(_BYTES, code.address(at, v, _BYTES.count)) for v in range(_VECTORS)]
-        coming = code.address(ahead, loop.index, pace)
+        ahead = code.address(tile.prefetch, loop.index, tile.prefetch_stride)
+        quarter_stride = builder.ashr(tile.prefetch_stride, I64(2))
         for line in range(PANEL // 16):
-            emit_prefetch(builder, code.address(coming, builder.ashr(pace, I64(2)), line))
+            emit_prefetch(builder, code.address(ahead, quarter_stride, line))
         for start, slots in zip(starts, sums, strict=True):
-            inputs = code.four_bytes(code.address(start, loop.index, four_step))
+            inputs = code.four_bytes(code.address(start, loop.index, tile.four_stride))
             for slot, part in zip(slots, panel, strict=True):
                 if ZERO_POINT:
                     code.accumulate(slot, inputs, part)
                 else:  # move the sign from the activation to the weight
                     magnitudes = code.with_sign(inputs, inputs)
                     code.accumulate(slot, magnitudes, code.with_sign(part, inputs))
-    absent = builder.icmp_signed("==", added, I64(0))
+    no_residual = builder.icmp_signed("==", tile.residual, I64(0))
     for row, slots in enumerate(sums):
-        residual = builder.select(absent, added, code.address(added, row, stride))
-        scale, target = code.address(scales, row, 4), code.address(out, row, stride)
-        code.finish(slots, scale, columns, target, residual)
+        residual = code.address(tile.residual, row, tile.out_stride)
+        residual = builder.select(no_residual, tile.residual, residual)
+        scale = code.address(tile.scales, row, 4)
+        out = code.address(tile.out, row, tile.out_stride)
+        code.epilogue(slots, scale, tile.columns, out, residual)
 
 
 @intrinsic
@@ -131,24 +153,24 @@ def dense_tile(
     _: Any,
     rows: Any,  # at most TILE_ROWS
     x: Any,
-    row_step: Any,  # bytes between the rows of `x`,
-    four_step: Any,  # and between a row's fours
+    row_stride: Any,  # bytes between the rows of `x`,
+    four_stride: Any,  # and between a row's groups of four
     depth: Any,
     scales: Any,
     weights: Any,  # one panel
     columns: Any,  # that panel's [scales | biases | zero-point corrections]
     out: Any,
-    stride: Any,  # bytes between rows of `out` and of `added`
-    added: Any,
-    ahead: Any,  # weights to prefetch meanwhile,
-    pace: Any,  # this many bytes for every four of depth
+    out_stride: Any,  # bytes between rows of `out` and of `residual`
+    residual: Any,
+    prefetch: Any,  # weights to fetch meanwhile,
+    prefetch_stride: Any,  # this many bytes for every four of depth
 ) -> Typed:
     """Multiply a few rows by one panel."""
 
-    def emit(code: _Emitter, count: Any, *arguments: Any) -> None:
+    def emit(code: _Emitter, rows: Any, *arguments: Any) -> None:
         for height in range(1, TILE_ROWS + 1):
-            with code.builder.if_then(code.builder.icmp_signed("==", count, I64(height))):
-                _emit_dense(code, height, arguments)
+            with code.builder.if_then(code.builder.icmp_signed("==", rows, I64(height))):
+                _emit_dense(code, height, _DenseTile(*arguments))
 
     return _Emitter.intrinsic(emit, 13)
 
@@ -167,23 +189,23 @@ def sparse_column_order() -> list[int]:
 @intrinsic
 def sparse_tile(
     _: Any,
-    values: Any,  # the row's non-zero activations, all positive, in fours
-    places: Any,  # int32: the number of fours, then the activations' indices
+    values: Any,  # the row's non-zero activations, all positive, in groups of four
+    nonzeros: Any,  # int32: the number of groups, then the activations' indices
     scale: Any,
     weights: Any,  # [depth, SPARSE_COLUMNS]
     columns: Any,
     out: Any,
-    added: Any,
+    residual: Any,
 ) -> Typed:
     """Multiply one mostly zero row by SPARSE_COLUMNS columns, reading only what it needs."""
 
     def emit(code: _Emitter, *arguments: Any) -> None:
-        values, places, scale, weights, columns, out, added = arguments
+        values, nonzeros, scale, weights, columns, out, residual = arguments
         builder = code.builder
         sums = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(4 * _VECTORS)]
-        with cgutils.for_range(builder, builder.sext(code.load(I32, places), I64)) as loop:
+        with cgutils.for_range(builder, builder.sext(code.load(I32, nonzeros), I64)) as loop:
             inputs = code.four_bytes(code.address(values, loop.index, 4))
-            first = code.address(code.address(places, 4), loop.index, 16)
+            first = code.address(code.address(nonzeros, 4), loop.index, 16)
             indices = (
                 builder.sext(code.load(I32, code.address(first, n, 4)), I64) for n in range(4)
             )
@@ -196,12 +218,6 @@ def sparse_tile(
                 fours = [four for pair in pairs for four in code.interleave(*pair, 2)]
                 for quarter, four in enumerate(fours):
                     code.accumulate(sums[4 * vector + quarter], inputs, four)
-        code.finish(sums, scale, columns, out, added)
+        code.epilogue(sums, scale, columns, out, residual)
 
     return _Emitter.intrinsic(emit, 7)
-
-
-@intrinsic
-def keep_alive(_: Any, arrays: Any) -> Typed:
-    """Numba frees an array after its last use, and a raw address is no use: this is one."""
-    return types.void(arrays), lambda *_: None

@@ -18,12 +18,16 @@ from numpy.typing import NDArray
 from cubemt.backends.cpu.simd.compiler import routine
 
 LANES = 16
+CACHE_LINE = 64  # bytes
+_TAG_MASK = 31
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 Vector = Any  # inside kernels
 Floats = NDArray[np.float32]
+Bytes = NDArray[np.int8]
 Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature and its code generator
+NO_FLOATS = np.empty((0, 0), np.float32)  # for a kernel's argument that is absent
 
 
 class _VectorType(types.Type):
@@ -124,7 +128,7 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _larger_size(builder: Any, a: Any, b: Any) -> Any:
+def _larger_magnitude(builder: Any, a: Any, b: Any) -> Any:
     """Compare floats that have no sign as integers, among which NaN is the largest."""
     integers = ir.VectorType(I32, a.type.count)
     left, right = builder.bitcast(a, integers), builder.bitcast(b, integers)
@@ -156,17 +160,17 @@ def maximum(_: Any, a: Any, b: Any) -> Typed:
 
 
 @intrinsic
-def larger_size(_: Any, a: Any, b: Any) -> Typed:
+def larger_magnitude(_: Any, a: Any, b: Any) -> Typed:
     """`maximum` for absolute values. It keeps a NaN."""
-    return _lanewise(_larger_size, a, b)
+    return _lanewise(_larger_magnitude, a, b)
 
 
 @intrinsic
-def largest_size(_: Any, a: Any) -> Typed:
+def largest_magnitude(_: Any, a: Any) -> Typed:
     """`largest` for absolute values. It keeps a NaN."""
 
     def emit(builder: Any, value: Any) -> Any:
-        return _fold(builder, value, lambda low, high: _larger_size(builder, low, high))
+        return _fold(builder, value, lambda low, high: _larger_magnitude(builder, low, high))
 
     return _lanewise(emit, a, result=types.float32)
 
@@ -225,10 +229,9 @@ def tagged(_: Any, value: Any, tag: Any) -> Typed:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         integers = ir.VectorType(I32, LANES)
-        cleared = builder.and_(builder.bitcast(values[0], integers), integers([-32] * LANES))
-        return builder.bitcast(
-            builder.or_(cleared, broadcast(builder, builder.trunc(values[1], I32))), FLOATS
-        )
+        cleared = builder.and_(builder.bitcast(values[0], integers), integers([~_TAG_MASK] * LANES))
+        tags = broadcast(builder, builder.trunc(values[1], I32))
+        return builder.bitcast(builder.or_(cleared, tags), FLOATS)
 
     return vector(vector, types.int64), generate
 
@@ -288,11 +291,11 @@ def store_fours(_: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer, _ = _access(context, builder, array, *values[:2])
         integers = ir.VectorType(I32, LANES)
-        words = integers(None)
+        packed = integers(None)
         for place, value in enumerate(values[2:]):
             low = builder.and_(builder.fptosi(value, integers), integers([255] * LANES))
-            words = builder.or_(words, builder.shl(low, integers([8 * place] * LANES)))
-        builder.store(words, builder.bitcast(pointer, integers.as_pointer()), align=1)
+            packed = builder.or_(packed, builder.shl(low, integers([8 * place] * LANES)))
+        builder.store(packed, builder.bitcast(pointer, integers.as_pointer()), align=1)
 
     return types.void(array, types.int64, *[vector] * 4), generate
 
@@ -304,10 +307,11 @@ def load_some(_: Any, array: Any, index: Any, count: Any) -> Typed:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer, _ = _access(context, builder, array, *values[:2])
         slot = cgutils.alloca_once(builder, FLOATS)
-        with builder.if_else(builder.icmp_signed(">=", values[2], I64(LANES)), True) as branches:
-            with branches[0]:
+        is_full = builder.icmp_signed(">=", values[2], I64(LANES))
+        with builder.if_else(is_full, likely=True) as (then, otherwise):
+            with then:
                 builder.store(builder.load(pointer, align=1), slot)
-            with branches[1]:
+            with otherwise:
                 arguments = (pointer, I32(4), _first_lanes(builder, values[2]), FLOATS(None))
                 builder.store(call(builder, "llvm.masked.load.v16f32.p0", FLOATS, *arguments), slot)
         return builder.load(slot)
@@ -321,10 +325,11 @@ def store_some(_: Any, array: Any, index: Any, count: Any, value: Any) -> Typed:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer, _ = _access(context, builder, array, *values[:2])
-        with builder.if_else(builder.icmp_signed(">=", values[2], I64(LANES)), True) as branches:
-            with branches[0]:
+        is_full = builder.icmp_signed(">=", values[2], I64(LANES))
+        with builder.if_else(is_full, likely=True) as (then, otherwise):
+            with then:
                 builder.store(values[3], pointer, align=1)
-            with branches[1]:
+            with otherwise:
                 arguments = (values[3], pointer, I32(4), _first_lanes(builder, values[2]))
                 call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), *arguments)
 
@@ -348,6 +353,12 @@ def prefetch(_: Any, address: Any) -> Typed:
         emit_prefetch(builder, values[0])
 
     return types.void(types.int64), generate
+
+
+@routine
+def tag_of(value: float) -> int:
+    """The number that `tagged` put in one lane."""
+    return int(np.float32(value).view(np.int32) & _TAG_MASK)
 
 
 @routine

@@ -1,4 +1,4 @@
-"""The three int8 products of training: a layer's output, and its two gradients.
+"""The three int8 gemms of training: a layer's output, and its two gradients.
 
 Each operand has one scale for each row or column that is not summed over. Gradients are
 rounded at random, so that their many small entries survive on average.
@@ -6,13 +6,23 @@ rounded at random, so that their many small entries survive on average.
 
 import numpy as np
 
-from cubemt.backends.cpu.ops import gemm
-from cubemt.backends.cpu.ops.gemm import JOB_SIZE, Bytes, describe, run_dense
-from cubemt.backends.cpu.ops.quantise import peak
+from cubemt.backends.cpu.ops.gemm import GEMM, run_dense, set_operands
+from cubemt.backends.cpu.ops.quantise import absmax
 from cubemt.backends.cpu.simd import vec
 from cubemt.backends.cpu.simd.compiler import kernel, routine
-from cubemt.backends.cpu.simd.gemm_tiles import PANEL, ZERO_POINT, keep_alive
-from cubemt.backends.cpu.simd.vec import LANES, Floats, Vector, fma, load, load_some, padded, store
+from cubemt.backends.cpu.simd.gemm_tiles import PANEL, ZERO_POINT
+from cubemt.backends.cpu.simd.memory import keep_alive, stack_record
+from cubemt.backends.cpu.simd.vec import (
+    LANES,
+    Bytes,
+    Floats,
+    Vector,
+    fma,
+    load,
+    load_some,
+    padded,
+    store,
+)
 
 _PERIOD = 1 << 12
 # Just inside ±½, so that rounding cannot pass ±127.
@@ -22,9 +32,12 @@ NO_DITHER = np.zeros_like(DITHER)
 
 
 @routine
-def _whole(value: Vector, factor: Vector, dither: Floats, seed: int, row: int, at: int) -> Vector:
-    place = (((seed + row) * 2654435761 >> 12) + at) & (_PERIOD - 1)
-    return vec.rounded(fma(value, factor, load(dither, place)))
+def _quantise(x: Floats, row: int, at: int, factor: Vector, dither: Floats, seed: int) -> Vector:
+    """Scale, dither and round 16 values of a row. Outside the matrix, they are zero."""
+    rows, width = x.shape
+    values = load_some(x, row * width + at, width - at if row < rows else 0)
+    offset = (((seed + row) * 2654435761 >> 12) + at) & (_PERIOD - 1)
+    return vec.rounded(fma(values, factor, load(dither, offset)))
 
 
 @kernel
@@ -37,33 +50,26 @@ def pack_columns(
     columns: Floats,  # [panels, scales | biases | corrections, PANEL]; the biases are left alone
     totals: Floats,  # [padded columns]: each column's sum
 ) -> None:
+    """Quantise each column, and lay the columns out as panels."""
     depth, width = matrix.shape
-    peaks = np.full(len(totals), 1e-30, np.float32)
-    whole_sums = np.zeros(len(totals), np.float32)
+    maxima = np.full(len(totals), 1e-30, np.float32)
+    quantised_sums = np.zeros(len(totals), np.float32)
     totals[:] = 0
     for row in range(depth):
         for at in range(0, width, LANES):
             value = load_some(matrix, row * width + at, width - at)
-            store(peaks, at, vec.maximum(load(peaks, at), vec.absolute(value)))
+            store(maxima, at, vec.maximum(load(maxima, at), vec.absolute(value)))
             store(totals, at, load(totals, at) + value)
-    factors = np.float32(127) / peaks
+    factors = np.float32(127) / maxima
     for four in range(packed.shape[1]):
         row = 4 * four
         for at in range(0, len(totals), LANES):
-            start, left, factor = row * width + at, width - at, load(factors, at)
-            a = load_some(matrix, start, left * (row < depth))
-            b = load_some(matrix, start + width, left * (row + 1 < depth))
-            c = load_some(matrix, start + 2 * width, left * (row + 2 < depth))
-            d = load_some(matrix, start + 3 * width, left * (row + 3 < depth))
-            a, b = (
-                _whole(a, factor, dither, seed, row, at),
-                _whole(b, factor, dither, seed, row + 1, at),
-            )
-            c, d = (
-                _whole(c, factor, dither, seed, row + 2, at),
-                _whole(d, factor, dither, seed, row + 3, at),
-            )
-            store(whole_sums, at, load(whole_sums, at) + a + b + c + d)
+            factor = load(factors, at)
+            a = _quantise(matrix, row, at, factor, dither, seed)
+            b = _quantise(matrix, row + 1, at, factor, dither, seed)
+            c = _quantise(matrix, row + 2, at, factor, dither, seed)
+            d = _quantise(matrix, row + 3, at, factor, dither, seed)
+            store(quantised_sums, at, load(quantised_sums, at) + a + b + c + d)
             target = 4 * ((at // PANEL * packed.shape[1] + four) * PANEL + at % PANEL)
             vec.store_fours(
                 packed, target, a + zero_point, b + zero_point, c + zero_point, d + zero_point
@@ -71,8 +77,8 @@ def pack_columns(
     corrections = columns.view(np.int32)
     for column in range(len(totals)):
         panel, lane = divmod(column, PANEL)
-        columns[panel, 0, lane] = peaks[column] / 127
-        corrections[panel, 2, lane] = -ZERO_POINT * np.int64(whole_sums[column])
+        columns[panel, 0, lane] = maxima[column] / 127
+        corrections[panel, 2, lane] = -ZERO_POINT * np.int64(quantised_sums[column])
 
 
 @kernel
@@ -84,16 +90,14 @@ def multiply_rows(
     quantised = np.empty((len(x), padded(width)), np.int8)
     scales = np.empty(len(x), np.float32)
     for row in range(len(x)):
-        scales[row] = peak(x, row * width, width) / 127
+        scales[row] = absmax(x, row * width, width) / 127
         factor = vec.splat(1 / scales[row])
         for at in range(0, width, LANES):
-            whole = _whole(
-                load_some(x, row * width + at, width - at), factor, dither, seed, row, at
-            )
-            store(quantised, row * quantised.shape[1] + at, whole + ZERO_POINT)
-    job = np.empty(JOB_SIZE, np.int64)
-    describe(job, quantised, scales, packed, columns, out)
-    run_dense(job, np.int64(0), job[gemm.UNITS])
+            rounded = _quantise(x, row, at, factor, dither, seed)
+            store(quantised, row * quantised.shape[1] + at, rounded + ZERO_POINT)
+    gemm = stack_record(GEMM)
+    set_operands(gemm, (quantised, scales), (packed, columns), out)
+    run_dense(gemm, np.int64(0), gemm.tasks)
     keep_alive((quantised, scales))
 
 
@@ -102,20 +106,17 @@ def multiply_columns(
     left: Bytes, left_columns: Floats, right: Bytes, right_columns: Floats, add: bool, out: Floats
 ) -> None:
     """out = left.T @ right, or `add` that to it. `left` was packed with the zero point."""
-    job = np.zeros(JOB_SIZE, np.int64)
-    job[gemm.ROW_STEP], job[gemm.FOUR_STEP], job[gemm.DEPTH] = (
-        4,
-        4 * PANEL,
-        4 * left.shape[1],
-    )
-    job[gemm.WEIGHTS], job[gemm.COLUMNS] = right.ctypes.data, right_columns.ctypes.data
-    job[gemm.STRIDE] = 4 * out.shape[1]
+    gemm = stack_record(GEMM)
+    gemm.depth = 4 * left.shape[1]
+    gemm.row_stride = 4  # a panel's columns are the rows of x
+    gemm.four_stride = 4 * PANEL
+    gemm.weights = right.ctypes.data
+    gemm.columns = right_columns.ctypes.data
+    gemm.out_stride = 4 * out.shape[1]
     for panel in range(len(left)):
-        job[gemm.X], job[gemm.SCALES] = (
-            left[panel].ctypes.data,
-            left_columns[panel].ctypes.data,
-        )
-        job[gemm.ROWS] = min(PANEL, len(out) - panel * PANEL)
-        job[gemm.OUT] = out[panel * PANEL].ctypes.data
-        job[gemm.ADDED] = job[gemm.OUT] * add
-        run_dense(job, np.int64(0), len(right))
+        gemm.x = left[panel].ctypes.data
+        gemm.scales = left_columns[panel].ctypes.data
+        gemm.rows = min(PANEL, len(out) - panel * PANEL)
+        gemm.out = out[panel * PANEL].ctypes.data
+        gemm.residual = gemm.out if add else 0
+        run_dense(gemm, np.int64(0), len(right))

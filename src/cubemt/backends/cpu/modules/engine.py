@@ -1,0 +1,65 @@
+"""One model's int8 modules, and the threads that help with their gemms."""
+
+from functools import partial
+
+from torch import nn
+
+from cubemt.backends.cpu.modules.attention import (
+    Int8AdditiveAttention,
+    Int8Attention,
+    Int8RelativeBias,
+)
+from cubemt.backends.cpu.modules.base import Int8Module, Workspace
+from cubemt.backends.cpu.modules.layers import Int8Embedding, Int8Linear, Int8Norm
+from cubemt.backends.cpu.modules.lm_head import Int8LMHead
+from cubemt.backends.cpu.modules.recurrent import Int8BidirectionalGRU, Int8GRUGates, Int8Tanh
+from cubemt.backends.cpu.ops import work_queue
+from cubemt.backends.cpu.simd.compiler import PORTABLE
+from cubemt.models.attention import AdditiveAttention, Attention
+from cubemt.models.layers import Embedding, Linear, Norm
+from cubemt.models.lm_head import LMHead
+from cubemt.models.positions import RelativeBias
+from cubemt.models.recurrent import BidirectionalGRU, GRUGates
+from cubemt.models.replacing import Replacements
+from cubemt.models.rnnsearch import Tanh
+
+_INT8_MODULES: dict[type[nn.Module], type[Int8Module]] = {
+    Embedding: Int8Embedding,
+    Norm: Int8Norm,
+    Linear: Int8Linear,
+    RelativeBias: Int8RelativeBias,
+    Attention: Int8Attention,
+    AdditiveAttention: Int8AdditiveAttention,
+    GRUGates: Int8GRUGates,
+    Tanh: Int8Tanh,
+    BidirectionalGRU: Int8BidirectionalGRU,
+    LMHead: Int8LMHead,
+}
+
+
+class Engine:
+    """Replaces a model's modules, and is the `Helpers` of their work queue."""
+
+    shares_work = not PORTABLE
+
+    def __init__(self) -> None:
+        self.workspace = Workspace()
+        self._recalls = self.workspace.queue["recalls"][0]  # a view of that counter
+
+    def replacements(self) -> Replacements:
+        return {
+            original: partial(int8, workspace=self.workspace)
+            for original, int8 in _INT8_MODULES.items()
+        }
+
+    def recalls(self) -> int:
+        return int(self._recalls[0])
+
+    def assist(self, recalls: int) -> None:
+        work_queue.assist(self.workspace.queue, recalls)
+
+    def recall(self) -> None:
+        self._recalls[0] += 1
+
+    def forget_helpers(self) -> None:
+        self.workspace.queue.fill(0)
