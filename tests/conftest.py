@@ -1,14 +1,30 @@
-import families
+import gc
+import os
+from pathlib import Path
+
 import pytest
 
-from cubemt import Translator
+import cubemt  # which does not import PyTorch yet
+
+# Workers have a core each. A test that asks for more threads gets them, but they must not spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+gc.set_threshold(100_000)  # as in the command: the libraries make many objects, and no garbage
 
 T5_SMALL = "google-t5/t5-small"
+# A tiny model that has learnt the task in counting.py, for tests that need no real language.
+COUNTER = Path(__file__).parent / "stored" / "format-1" / "transformer"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection walks the imported modules again
 
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """Small random checkpoints made by transformers, by family."""
+    import families
+
     root = tmp_path_factory.mktemp("families")
 
     def folder(name):
@@ -21,7 +37,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def t5():
-    return Translator(T5_SMALL, source="en", target="de", threads=2)
+    return cubemt.Translator(T5_SMALL, source="en", target="de", threads=2)
 
 
 @pytest.fixture
@@ -38,3 +54,10 @@ def cli(monkeypatch, capfd):
         return (1, out, f"{err}{code}\n") if isinstance(code, str) else (code or 0, out, err)
 
     return call
+
+
+@pytest.fixture
+def t5_cli(cli, t5, monkeypatch):
+    """As `cli`, for commands that name t5-small: they share the weights that are already loaded."""
+    monkeypatch.setattr(type(t5.runtime), "load", lambda *_: t5.runtime)
+    return cli

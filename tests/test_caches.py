@@ -127,30 +127,30 @@ def fits(t5, tmp_path, monkeypatch):
     return made
 
 
-def screened(translator):
+def translate_afresh(translator):
     translator._heads._low_rank.clear()
     return translator.translate_detailed(["The house is small."])
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_screen_is_fitted_again(t5, fits, tmp_path, damage):
-    expected = screened(t5)
-    (path,) = tmp_path.rglob("screen-*")
+def test_a_damaged_low_rank_head_is_fitted_again(t5, fits, tmp_path, damage):
+    expected = translate_afresh(t5)
+    (path,) = tmp_path.glob("cubemt/*")
     path.write_bytes(DAMAGE[damage](path.read_bytes()))
-    assert [screened(t5), screened(t5)] == [expected] * 2
+    assert [translate_afresh(t5), translate_afresh(t5)] == [expected] * 2
     assert len(fits) == 2
 
 
-def test_a_screen_is_used_with_nowhere_to_write(t5, fits, tmp_path):
+def test_a_low_rank_head_is_used_with_nowhere_to_write(t5, fits, tmp_path):
     (tmp_path / "cubemt").touch()
-    assert screened(t5)[0].text == "Das Haus ist klein."
+    assert translate_afresh(t5)[0].text == "Das Haus ist klein."
     assert t5._heads.low_rank(t5.frame()) is not None
 
 
-def test_models_that_share_an_output_layer_do_not_share_a_screen(t5, fits):
+def test_models_that_share_an_lm_head_do_not_share_its_factors(t5, fits):
     original = open_checkpoint(T5_SMALL)
     name = next(name for name in original.tensors if name.endswith("out_proj.weight"))
     tuned = original.tensors | {name: lambda: torch.mul(original.tensors[name](), 1.01)}
-    screened(t5)
-    screened(Translator(replace(original, tensors=tuned), target="de"))
+    translate_afresh(t5)
+    translate_afresh(Translator(replace(original, tensors=tuned), target="de"))
     assert len(fits) == 2

@@ -1,10 +1,15 @@
 import re
+import statistics
+from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import sacrebleu
 import torch
+from conftest import COUNTER
 from counting import made_up
 
 from cubemt.backends.choosing import training_backend
@@ -49,9 +54,23 @@ def test_a_missing_file_is_found_before_any_training(tmp_path):
         read_corpora(Path(runner.__file__).with_name("corpora.toml"), tmp_path)
 
 
-def test_runs_become_tables_and_plots_and_are_never_repeated(corpus, tmp_path, monkeypatch):
-    settings = {"model.width": 32, "optimiser.batch_tokens": 512, "optimiser.learning_rate": 0.02}
-    base = lab.Run(corpus, settings | {"run.steps": 90})
+def no_pool(*_):
+    """In place of a pool, whose processes take seconds to start."""
+
+    def submit(function, *arguments):
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
+
+    return nullcontext(SimpleNamespace(submit=submit))
+
+
+@pytest.mark.parametrize(
+    "pool", [no_pool, pytest.param(lab.ProcessPoolExecutor, marks=pytest.mark.slow)]
+)
+def test_runs_become_tables_and_plots_and_are_never_repeated(corpus, tmp_path, monkeypatch, pool):
+    monkeypatch.setattr(lab, "ProcessPoolExecutor", pool)
+    base = lab.Run(corpus, {"run.steps": 2}, str(COUNTER))
     plain = lab.Run(corpus, {"run.steps": 2}, base)
     variants = {"Plain": plain, "Oracle": plain.changed({"oracle.kind": "word"})}
     comparison = {label: [run.seeded(1), run.seeded(2)] for label, run in variants.items()}
@@ -64,9 +83,10 @@ def test_runs_become_tables_and_plots_and_are_never_repeated(corpus, tmp_path, m
         for run in comparison["Oracle"]
     ]
     assert min(scores) > 5
-    for table in (tables.compared, tables.by_length):
-        assert "| Oracle |" in table(comparison, tmp_path)
-    assert f"| {sum(scores) / 2:.2f} ± " in tables.compared(comparison, tmp_path).splitlines()[-1]
+    spread = f"| {statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f} |"
+    for table in (tables.compared, tables.by_length):  # every line is in the first band of length
+        last_row = table(comparison, tmp_path).splitlines()[-1]
+        assert last_row.startswith("| Oracle |") and spread in last_row
     plots.plot_oracles({"transformer": comparison}, tmp_path, tmp_path / "oracles.svg")
     assert ">Oracle<" in (tmp_path / "oracles.svg").read_text()
 

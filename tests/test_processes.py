@@ -108,7 +108,8 @@ def test_a_translator_pickles_by_its_settings(tiny, tmp_path, monkeypatch):
 
 
 def test_a_hub_model_pickles_by_name(t5):
-    assert T5_SMALL.encode() in pickle.dumps(t5)
+    pickled = pickle.dumps(t5)
+    assert T5_SMALL.encode() in pickled and len(pickled) < 1000
 
 
 def test_weights_that_have_no_name_are_not_pickled(tiny):

@@ -91,7 +91,7 @@ def test_a_sentence_whose_scores_are_not_finite_is_kept_and_reported(precision, 
     (cat,) = translator.runtime.tokenizer.source.encode("cat")
     embedding = translator.runtime.model.source_embedding
     embed = embedding.forward
-    translator.translate(texts[:1])  # fit the screen first
+    translator.translate(texts[:1])  # fit the low-rank head first
     embedding.forward = lambda tokens: embed(tokens).masked_fill_(tokens[:, None] == cat, math.nan)
     found = translator.translate_detailed(texts, raw=raw)
     assert [own.text for own in found] == ["Vielen Dank.", texts[1], "Das Haus ist klein."]

@@ -1,6 +1,7 @@
-"""A real server process on loopback."""
+"""Real models, served on loopback."""
 
 import asyncio
+import copy
 import os
 import shutil
 import socket
@@ -8,56 +9,62 @@ import subprocess
 import sys
 import tomllib
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlencode
 
 import httpx
-import libretranslate_aio
 import pytest
-from conftest import T5_SMALL
+from conftest import COUNTER
 from families import SENTENCES
-from libretranslatepy import LibreTranslateAPI
+from servers import serving, serving_on_a_thread
 
 from cubemt import Translation, Translator
 from cubemt.server.app import create_app
 from cubemt.server.catalogue import Catalogue
+from cubemt.server.connection import Connection
 
 KEY = "sesame"
 PAIR = {"source": "en", "target": "de", "api_key": KEY}
 HOUSE, HAUS = "The house is small.", "Das Haus ist klein."
 
 
-@contextmanager
-def serving(*arguments):
-    command = [sys.executable, "-m", "cubemt", "serve", "-m", T5_SMALL, "--port", "0", *arguments]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        try:
-            yield next(line for line in process.stdout if "serving on" in line).split()[-1], process
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
-def url():
-    with serving("--api-key", KEY, "--max-characters", "5000") as (address, _):
-        assert address.startswith("http://127.0.0.1:")
-        yield address
+def url(t5):
+    every_pair = copy.copy(t5)
+    every_pair.target = None
+    app = create_app(Catalogue([every_pair]), api_key=KEY, character_limit=5000)
+    with serving_on_a_thread(app, http=Connection) as (port, _, _):
+        yield f"http://127.0.0.1:{port}"
 
 
 def post(url, **fields):
     return httpx.post(f"{url}/translate", json=PAIR | fields, timeout=120, trust_env=False)
 
 
+def test_the_fields_that_libretranslates_clients_read(url):
+    with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+        english = {"code": "en", "name": "English", "targets": ["de", "fr", "ro"]}
+        assert english in client.get("/languages").json()
+        assert client.get("/frontend/settings").json()["keyRequired"]
+    answer = post(url, q=HOUSE, source="auto", alternatives=2).json()
+    assert (answer["detectedLanguage"]["language"], answer["translatedText"]) == ("en", HAUS)
+    assert len({*answer["alternatives"]} - {HAUS}) == 2
+
+
+@pytest.mark.slow
 def test_libretranslatepy(url):
+    from libretranslatepy import LibreTranslateAPI
+
     client = LibreTranslateAPI(url, KEY)
     assert client.translate(HOUSE, "en", "de") == HAUS
     assert client.detect(HAUS)[0]["language"] == "de"
     assert {"code": "en", "name": "English", "targets": ["de", "fr", "ro"]} in client.languages()
 
 
+@pytest.mark.slow
 def test_libretranslate_aio(url):
+    import libretranslate_aio
+
     async def use():
         async with libretranslate_aio.AsyncLibreTranslate(url, api_key=KEY) as client:
             assert await client.health() and (await client.frontend_settings()).key_required
@@ -183,24 +190,35 @@ def test_several_models_share_the_pairs(t5, tiny):
     assert catalogue.route(catalogue.code("zh"), "ja")[:2] == (others[1], "zh")
 
 
+def check_the_commands_options(address):
+    assert address.startswith("http://127.0.0.1:")
+    assert post(address, q="one", target="eo", api_key="wrong").status_code == 403
+    assert post(address, q="a" * 30_001, target="eo").status_code == 413
+
+
 def test_sigterm_finishes_accepted_work_drops_a_stalled_client_and_logs_no_text():
-    with serving("--to", "de") as (address, process), ThreadPoolExecutor(1) as pool:
-        with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as connection:
-            body = f"source=en&target=de&q={'The+house+is+small.+' * 300}".encode()
-            head = "POST /translate?note=private HTTP/1.1\r\nHost: a\r\n"
-            head += f"Content-Length: {len(body)}\r\n"
-            connection.sendall(
-                f"{head}Content-Type: application/x-www-form-urlencoded\r\n\r\n".encode() + body
-            )
-            stalled = socket.create_connection(connection.getpeername())
-            stalled.sendall(f"{head}\r\nsource=en".encode())
+    sentence, count = "one two three", 2000
+    (expected,) = Translator(COUNTER).translate([sentence])
+    body = urlencode(PAIR | {"target": "eo", "q": f"{sentence}\t" * count})
+    head = (
+        "POST /translate?note=private HTTP/1.1\r\nHost: a\r\n"
+        f"Content-Length: {len(body)}\r\n"
+        "Content-Type: application/x-www-form-urlencoded\r\n\r\n"
+    )
+    options = ("-m", COUNTER, "--api-key", KEY, "--max-characters", "30000")
+    with serving(*options) as (address, process):
+        check_the_commands_options(address)
+        server = ("127.0.0.1", int(address.rpartition(":")[2]))
+        with (
+            socket.create_connection(server, timeout=120) as accepted,
+            socket.create_connection(server) as stalled,
+        ):
+            accepted.sendall(f"{head}{body}".encode())
+            stalled.sendall(f"{head}source=en".encode())
             assert httpx.get(f"{address}/health", trust_env=False).status_code == 200
             process.terminate()
-            assert (
-                pool.submit(connection.makefile("rb").read).result(120).count(HAUS.encode()) == 300
-            )
-        assert process.wait(60) == 0 and process.stdout.read() == ""
-        stalled.close()
+            assert accepted.makefile("rb").read().count(expected.encode()) == count
+            assert process.wait(60) == 0 and process.stdout.read() == ""
 
 
 @pytest.mark.slow
@@ -217,10 +235,12 @@ def test_the_declared_minimums_pass(tmp_path):
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(root / "src")])}
     tests = [*root.glob("tests/test_server*.py")]
-    command = [sys.executable, "-m", "pytest", *tests, "-k", "not test_the_page"]
+    chosen = "not test_the_page and not test_the_declared_minimums_pass"
+    command = [sys.executable, "-m", "pytest", *tests, "-m", "", "-k", chosen]
     assert subprocess.run(command, cwd=root, env=environment).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
 def test_the_page(url, tmp_path):
     from selenium import webdriver
@@ -229,11 +249,9 @@ def test_the_page(url, tmp_path):
     options = webdriver.ChromeOptions()
     flags = "headless disable-gpu disable-quic no-first-run"
     flags += " disable-background-networking disable-component-update disable-sync"
-    for flag in (
-        *flags.split(),
-        f"user-data-dir={tmp_path}",
-        *["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
-    ):
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"
+    for flag in (*flags.split(), f"user-data-dir={tmp_path}"):
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(
         options, webdriver.ChromeService(shutil.which("chromedriver"))

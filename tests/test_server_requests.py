@@ -4,14 +4,13 @@ import asyncio
 import json
 import random
 import socket
-import threading
 from concurrent.futures import Future
 from types import SimpleNamespace
 from urllib.parse import quote_plus
 
 import httpx
 import pytest
-import uvicorn
+from servers import serving_on_a_thread
 from test_languages import EN_ZH, M2M100, NLLB, ROMANCE
 
 from cubemt import Translation
@@ -296,16 +295,11 @@ def hasty():
         body = bytes(1 << 25) if scope["path"] == "/large" else b"done"
         await send({"type": "http.response.body", "body": body})
 
-    server = uvicorn.Server(
-        uvicorn.Config(app, http=Hasty, ws="none", lifespan="off", log_config=None)
-    )
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        with socket.create_connection(listener.getsockname(), timeout=60) as connection:
-            yield connection, server, thread
-        server.should_exit = True
-        thread.join(60)
+    with (
+        serving_on_a_thread(app, http=Hasty, lifespan="off") as (port, server, thread),
+        socket.create_connection(("127.0.0.1", port), timeout=60) as connection,
+    ):
+        yield connection, server, thread
 
 
 @pytest.mark.parametrize(

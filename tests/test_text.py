@@ -4,9 +4,10 @@ import random
 import re
 
 import pytest
+from conftest import T5_SMALL
 from toys import END, START, rescore, sequences, toy
 
-from cubemt import Translator
+from cubemt import TranslationWarning, Translator
 from cubemt.guard.segment import Segment
 from cubemt.search.constraints import Constraints
 from cubemt.search.loop import Search, search_all
@@ -112,7 +113,8 @@ def test_layout_comes_back_as_it_was(t5):
     parts = ["The garden is large.", "We need water.", "Good morning!"]
     assert t5.translate([layout.format(*parts)]) == [layout.format(*t5.translate(parts))]
     nothing = ["", " ", "***", "12.5 %", "https://example.com", "🙂", "<hr/>", "{a} / {b}", "東京"]
-    assert t5.translate(nothing) == nothing
+    with pytest.warns(TranslationWarning, match="text 9: the model lacks"):
+        assert t5.translate(nothing) == nothing
     assert "15\u00a0km" in t5.translate(["The road is 15\u00a0km long."])[0]
 
 
@@ -249,23 +251,9 @@ def test_a_glossary_is_enforced(t5):
     assert "Ärztinnen" in doctors and "Kraftwagen" not in doctors and "Staaten" not in doctors
 
 
-def test_what_cannot_be_guaranteed_is_reported_with_its_line(cli, tmp_path):
+def test_what_cannot_be_guaranteed_is_reported_with_its_line(t5_cli, tmp_path):
     (tmp_path / "in").write_text("\nThe old farmer sold 12 horses to {buyer} at the market.\n")
-    status, out, err = cli(
-        "translate",
-        "-m",
-        "google-t5/t5-small",
-        "--to",
-        "de",
-        "-i",
-        tmp_path / "in",
-        "--json",
-        "--max-length",
-        2,
-    )
-    assert (
-        status == 0
-        and "line 2: the translation was cut off" in err
-        and "cut off" in out
-        and "{buyer}" in out
-    )
+    options = ("-m", T5_SMALL, "--to", "de", "--json", "--max-length", 2)
+    status, out, err = t5_cli("translate", *options, "-i", tmp_path / "in")
+    assert status == 0 and "line 2: the translation was cut off" in err
+    assert "cut off" in out and "{buyer}" in out

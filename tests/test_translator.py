@@ -11,12 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from conftest import T5_SMALL
+from conftest import COUNTER, T5_SMALL
 from families import SENTENCES
 
 from cubemt import InputError, TranslationWarning, Translator
+from cubemt.backends.threads import torch_threads
 from cubemt.runtime import calibration
 from cubemt.search.loop import Search
+from cubemt.search.options import Statistics
 from cubemt.text import files
 
 ENGLISH = SENTENCES[:5]
@@ -28,14 +30,13 @@ def test_it_translates_every_pair_that_the_model_has(t5):
     assert t5.translate(["The house is small."], target="fr") == ["La maison est petite."]
 
 
-@pytest.mark.parametrize("search", ["cube", "beam", "ncp", "acp"])
-def test_int8_output_depends_on_neither_batch_nor_threads(t5, search):
-    together = t5.translate_detailed(ENGLISH * 3, search=search)
-    for threads in (1, 3):
-        other = Translator(T5_SMALL, target="de", threads=threads)
-        assert [
-            other.translate_detailed([text], search=search)[0] for text in ENGLISH
-        ] * 3 == together
+@pytest.mark.parametrize("threads", [1, 3])
+def test_int8_output_depends_on_neither_batch_nor_threads(t5, threads):
+    other = Translator(T5_SMALL, target="de", threads=threads)
+    for search in ("cube", "beam", "ncp", "acp"):
+        together = t5.translate_detailed(ENGLISH * 2, search=search)
+        alone = [other.translate_detailed([text], search=search)[0] for text in ENGLISH]
+        assert alone * 2 == together, search
 
 
 def test_callers_on_many_threads_get_their_own_answers(t5):
@@ -45,25 +46,29 @@ def test_callers_on_many_threads_get_their_own_answers(t5):
     assert found == [t5.translate([text], **options) for text, options in calls]
 
 
-def test_the_screen_agrees_with_the_full_softmax(t5):
-    assert t5._heads.low_rank(t5.frame()) is not None
-    for screened, full in zip(
-        *(t5.translate_detailed(ENGLISH, full_softmax=on) for on in (False, True)), strict=True
-    ):
-        assert screened.text == full.text
-        assert 0 <= screened.score - full.score < 0.02
+def test_the_low_rank_head_agrees_with_the_full_softmax(t5):
+    low_rank = t5.translate_detailed(ENGLISH)
+    full = t5.translate_detailed(ENGLISH, full_softmax=True)
+    for approximate, exact in zip(low_rank, full, strict=True):
+        assert approximate.text == exact.text
+        assert 0 < approximate.score - exact.score < 0.02  # its normaliser sums fewer tokens
 
 
-def test_a_screen_that_fails_its_check_is_not_used(monkeypatch, tmp_path):
+def test_a_low_rank_head_that_fails_its_check_is_not_used(monkeypatch, tmp_path):
+    fit, fits = calibration.fit, []
+
+    def fit_to_noise(head, hidden):
+        fits.append(fit(head, torch.randn_like(hidden)))
+        return fits[-1]
+
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(calibration, "_SENTENCES", 80)
-    fit = calibration.fit
-    monkeypatch.setattr(
-        calibration, "fit", lambda output, hidden: fit(output, torch.randn_like(hidden))
-    )
+    monkeypatch.setattr(calibration, "_CHECKED", 8)
+    monkeypatch.setattr(calibration, "fit", fit_to_noise)
     translator = Translator(T5_SMALL, target="de")
-    assert translator._heads.low_rank(translator.frame()) is None
-    assert translator.translate(["The house is small."]) == ["Das Haus ist klein."]
+    found = translator.translate_detailed(ENGLISH[:1])
+    assert len(fits) == 1
+    assert found == translator.translate_detailed(ENGLISH[:1], full_softmax=True)
 
 
 def test_nbest_lists_and_scores_agree(t5):
@@ -118,6 +123,12 @@ def test_a_stream_reads_only_so_far_ahead(t5):
     assert next(read) < 2000
 
 
+def join_workers():
+    for worker in threading.enumerate():
+        if worker.name == "cubemt":
+            worker.join()
+
+
 def test_a_streams_workers_are_waited_for_at_exit(t5, monkeypatch):
     step, daemons = Search.step, set()
     monkeypatch.setattr(
@@ -125,27 +136,27 @@ def test_a_streams_workers_are_waited_for_at_exit(t5, monkeypatch):
         "step",
         lambda search: daemons.add(threading.current_thread().daemon) or step(search),
     )
-    for worker in threading.enumerate():
-        if worker.name == "cubemt":
-            worker.join()
+    join_workers()
     assert len([*t5.stream(ENGLISH)]) == len(ENGLISH) and daemons == {False}
 
 
 def test_a_failure_in_search_reaches_the_caller_and_spoils_nothing(t5, monkeypatch):
-    expected, threads = t5.translate(ENGLISH), torch.get_num_threads()
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Search, "step", lambda _: 1 / 0)
-        t5.translate(ENGLISH)
-    assert t5.translate(ENGLISH) == expected
-    for worker in threading.enumerate():
-        if worker.name == "cubemt":
-            worker.join()
-    assert torch.get_num_threads() == threads
+    expected = t5.translate(ENGLISH)
+    join_workers()
+    with torch_threads(3):  # unlike the workers' one each
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(Search, "step", lambda _: 1 / 0)
+            t5.translate(ENGLISH)
+        assert t5.translate(ENGLISH) == expected
+        join_workers()
+        assert torch.get_num_threads() == 3
 
 
-def test_a_short_call_is_not_queued_behind_a_long_one(t5):
-    long = t5.submit(ENGLISH * 2000)
-    t5.translate(["Hello."])
+def test_a_short_call_is_not_queued_behind_a_long_one():
+    translator = Translator(COUNTER, threads=1)
+    long = translator.submit(["one two three four five six"] * 20_000, raw=True)
+    translator.translate(["one two"])
+    assert translator.statistics.sentences < 10_000
     assert long.cancel()
 
 
@@ -181,11 +192,11 @@ def test_float_precisions_translate(precision, device):
     ],
 )
 @pytest.mark.parametrize("name", ["in.txt", "in.gz"])
-def test_files_as_people_save_them(cli, tmp_path, content, encoding, name):
+def test_files_as_people_save_them(t5_cli, tmp_path, content, encoding, name):
     (path := tmp_path / name).write_bytes(
         gzip.compress(content) if name.endswith("gz") else content
     )
-    assert cli("translate", *T5, "-i", path, "--encoding", encoding) == (
+    assert t5_cli("translate", *T5, "-i", path, "--encoding", encoding) == (
         0,
         "Vielen Dank.\n\n \t\nDas Haus ist klein.\n",
         "",
@@ -211,10 +222,10 @@ def test_only_lf_and_crlf_end_a_line(tmp_path, monkeypatch):
         ((), "name a model"),
     ],
 )
-def test_an_error_is_one_line_and_leaves_the_output_alone(cli, tmp_path, arguments, message):
+def test_an_error_is_one_line_and_leaves_the_output_alone(t5_cli, tmp_path, arguments, message):
     (tmp_path / "in.txt").write_bytes(b"Fine.\ncaf\xe9\n")
     (tmp_path / "out.txt").write_text("precious")
-    status, _, err = cli(
+    status, _, err = t5_cli(
         "translate", *arguments, "-i", tmp_path / "in.txt", "-o", tmp_path / "out.txt"
     )
     assert status == 1 and message in err and err.count("\n") == 1
@@ -223,9 +234,9 @@ def test_an_error_is_one_line_and_leaves_the_output_alone(cli, tmp_path, argumen
     assert {path.name for path in tmp_path.iterdir()} == {"in.txt", "out.txt", *finished}
 
 
-def test_a_file_can_be_translated_onto_itself_as_json(cli, tmp_path):
+def test_a_file_can_be_translated_onto_itself_as_json(t5_cli, tmp_path):
     (path := tmp_path / "text").write_text("The house is small.\n\n")
-    status, _, err = cli("translate", *T5, "-i", path, "-o", path, "--nbest", 2, "--stats")
+    status, _, err = t5_cli("translate", *T5, "-i", path, "-o", path, "--nbest", 2, "--stats")
     first, second = map(json.loads, path.read_text().splitlines())
     assert status == 0 and "rows per token" in err
     assert (first["text"], len(first["alternatives"]), second["text"], second["line"]) == (
@@ -236,18 +247,18 @@ def test_a_file_can_be_translated_onto_itself_as_json(cli, tmp_path):
     )
 
 
-def test_the_score_command(cli, tmp_path):
+def test_the_score_command(t5_cli, tmp_path):
     (tmp_path / "a").write_text("The house is small.\n\nThe house is small.\n")
     (tmp_path / "b").write_text("Das Haus ist klein.\n\nDer Hund bellt.\n")
     arguments = ("score", *T5, "--source", tmp_path / "a", "--target", tmp_path / "b")
-    good, blank, bad = cli(*arguments)[1].splitlines()
+    good, blank, bad = t5_cli(*arguments)[1].splitlines()
     assert float(bad) < -2 < float(good) < 0 and not blank
     (tmp_path / "b").write_text("Eins.\n")
-    assert "a has 3, --target" in cli(*arguments)[2]
+    assert "a has 3, --target" in t5_cli(*arguments)[2]
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_a_pair_over_the_limit_is_reported_and_the_others_are_scored(t5, cli, tmp_path, side):
+def test_a_pair_over_the_limit_is_reported_and_the_others_are_scored(t5, t5_cli, tmp_path, side):
     sides = [[*ENGLISH[:3]], [*ENGLISH[:3]]]
     first, _, last = t5.score(*sides)
     sides[side][1] = "word " * 600
@@ -258,20 +269,24 @@ def test_a_pair_over_the_limit_is_reported_and_the_others_are_scored(t5, cli, tm
     for name, lines in zip("ab", sides, strict=True):
         (tmp_path / name).write_text("\n".join(lines))
     arguments = ("score", *T5, "--source", tmp_path / "a", "--target", tmp_path / "b")
-    status, _, err = cli(*arguments, "-o", tmp_path / "out")
+    status, _, err = t5_cli(*arguments, "-o", tmp_path / "out")
     assert status == 0 and "line 2: not scored" in err
     assert (tmp_path / "out").read_text() == f"{first.mean:.6f}\nnan\n{last.mean:.6f}\n"
-    records = [*map(json.loads, cli(*arguments, "--json")[1].splitlines())]
+    records = [*map(json.loads, t5_cli(*arguments, "--json")[1].splitlines())]
     assert [record["score"] for record in records] == [first.mean, None, last.mean]
 
 
-def test_a_piped_line_is_answered_before_the_next_arrives(t5):
+def test_a_piped_line_is_answered_before_the_next_arrives():
+    translator = Translator(COUNTER)
+    command = [sys.executable, "-m", "cubemt", "translate", "-m", COUNTER]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-m", "cubemt", "translate", *T5], **pipes) as process:
-        (watchdog := threading.Timer(240, process.kill)).start()
-        for text in ENGLISH[:2]:
+    with subprocess.Popen(command, **pipes) as process:
+        watchdog = threading.Timer(240, process.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        for text in ("one two three", "four five"):
             print(text, file=process.stdin, flush=True)
-            assert process.stdout.readline() == t5.translate([text])[0] + "\n"
+            assert process.stdout.readline() == translator.translate([text])[0] + "\n"
         watchdog.cancel()
     assert process.returncode == 0
 
@@ -282,8 +297,13 @@ def test_help_does_not_import_pytorch():
     assert "--beam" in done.stdout and "torch" not in done.stderr and "numba" not in done.stderr
 
 
-def test_statistics_start_again_when_reset(t5):
-    t5.translate(["Hello."])
-    t5.reset_statistics()
-    (found,) = t5.translate_detailed(["The house is small."], beam=1)
-    assert (t5.statistics.sentences, t5.statistics.rows) == (1, found.tokens)
+def test_statistics_add_up_until_they_are_reset():
+    translator = Translator(COUNTER)
+    found = translator.translate_detailed(["one two three"], beam=1)
+    found += translator.translate_detailed(["four five"], beam=1)
+    before = translator.statistics
+    translator.reset_statistics()
+    assert translator.statistics == Statistics()
+    (last,) = translator.translate_detailed(["six seven"], beam=1)
+    assert (translator.statistics.sentences, translator.statistics.rows) == (1, last.tokens)
+    assert (before.sentences, before.rows) == (2, sum(each.tokens for each in found))
