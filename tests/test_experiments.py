@@ -38,11 +38,8 @@ def test_comparisons_are_fair(corpus):
         assert len({run.settings["run.steps"] for run in runs}) == 1
 
     def size(run):
-        size_run(
-            recipe := load_recipe(None, run.settings),
-            600_000,
-            training_backend(torch.device("cpu")),
-        )
+        recipe = load_recipe(None, run.settings)
+        size_run(recipe, 600_000, training_backend(torch.device("cpu")))
         return studies.size_of(new_config(recipe, recipe.data.vocabulary))
 
     base, wide, related = (size(seeds[0]) for seeds in plan.relations.values())

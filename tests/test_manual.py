@@ -7,6 +7,7 @@ import argparse
 import csv
 import inspect
 import json
+import os
 import random
 import re
 import runpy
@@ -15,7 +16,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,21 +108,42 @@ def steps_trained(run):
     return json.loads(Path(run, "run.json").read_text())["result"]["steps"]
 
 
-class Shell:
-    """Runs a block's commands. Each method is a program, and any other program fails the test."""
+@contextmanager
+def as_stdin(path):
+    original = os.dup(0)
+    with path.open() as file:
+        os.dup2(file.fileno(), 0)
+    try:
+        yield
+    finally:
+        os.dup2(original, 0)
+        os.close(original)
 
-    def __init__(self, cli, monkeypatch, servers):
+
+class Shell:
+    """Runs a block's commands. A program that has no method here fails the test."""
+
+    def __init__(self, cli, monkeypatch, stack):
         self._cli = cli
         self._monkeypatch = monkeypatch
-        self._servers = servers
+        self._stack = stack
         self._address = None
+
+    def run(self, line):
+        words = shlex.split(line, comments=True)
+        if words[0] == "echo" and words[2] == "|":
+            Path("stdin").write_text(f"{words[1]}\n")
+            self._stack.enter_context(as_stdin(Path("stdin")))
+            words = words[3:]
+        program, *arguments = words
+        getattr(self, program)(*arguments)
 
     def cubemt(self, *words):
         if value_of("-m", words) == "model" and not Path("model").exists():
             shutil.copytree(COUNTER, "model")
         command = words[0]
         if command == "serve":  # on a free port, in place of 5000
-            self._address, _ = self._servers.enter_context(serving(*words[1:]))
+            self._address, _ = self._stack.enter_context(serving(*words[1:]))
             return
         status, out, err = self._cli(*(with_short_budget(words) if command == "train" else words))
         assert status == 0, err
@@ -130,6 +152,8 @@ class Shell:
             assert steps_trained(output) == STEPS
         elif command == "export":
             assert Path(output, "config.json").exists()
+        elif command == "translate" and not output:
+            assert out.count("\n") == 1 and out != Path("stdin").read_text()
         elif command == "translate" and "t5-small" in value_of("-m", words):
             assert HAUS in Path(output).read_text()
         elif command == "translate":
@@ -217,11 +241,10 @@ def test_an_example_runs(block, folder, cli, monkeypatch, request):
         check_glossary(block.text, request.getfixturevalue("t5"))
     else:
         assert block.language == "sh", "this test does not know how to run such a block"
-        with ExitStack() as servers:
-            shell = Shell(cli, monkeypatch, servers)
+        with ExitStack() as stack:
+            shell = Shell(cli, monkeypatch, stack)
             for line in block.text.splitlines():
-                program, *words = shlex.split(line, comments=True)
-                getattr(shell, program)(*words)
+                shell.run(line)
 
 
 def options_in(texts):
