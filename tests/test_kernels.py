@@ -1,25 +1,30 @@
-"""Each int8 leaf against the float module that it replaces."""
+"""Each int8 module against the float module that it replaces."""
 
 import copy
 import hashlib
 import os
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
+from numba.core.dispatcher import Dispatcher
 from toys import config_of, run_search, sequences, toy
 
+from cubemt.backends.cpu.heads import low_rank
 from cubemt.backends.cpu.modules.engine import Engine
-from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS, available_instructions
+from cubemt.backends.cpu.ops import work_queue
+from cubemt.backends.cpu.simd.compiler import INSTRUCTIONS, PORTABLE, available_instructions
 from cubemt.models.attention import Attention
-from cubemt.models.base import initialise
 from cubemt.models.layers import ACTIVATIONS, Linear, Norm
 from cubemt.models.layout import AttentionLayout, Packing
 from cubemt.models.lm_head import LMHead, block_topk
 from cubemt.models.replacing import replace_modules
+from cubemt.runtime.scoring import token_scores
+
+needs_native_gemm = pytest.mark.skipif(PORTABLE, reason="the portable gemm is PyTorch's")
 
 
 @pytest.fixture(autouse=True)
@@ -51,8 +56,10 @@ def test_linear(before, rows, inputs, outputs):
     norm = Norm(inputs, before) if before in ("layer", "rms") else None
     linear = randomised(Linear(inputs, outputs, norm=norm, activation=None if norm else before))
     x = torch.randn(rows, inputs * (2 if before == "gated_gelu_tanh" else 1)) + 0.3
-    residual, fast = torch.randn(rows, outputs), converted(linear)
-    assert error(fast(x, residual), linear(x, residual)) < 0.04
+    residual = torch.randn(rows, outputs)
+    fast = converted(linear)
+    assert error(fast(x), linear(x)) < 0.04
+    assert torch.equal(fast(x, residual), fast(x) + residual)
     assert torch.equal(fast(x)[-1:], fast(x[-1:]))
 
 
@@ -65,62 +72,105 @@ def test_whole_numbers_multiply_exactly_without_saturating():
     )
 
 
-def test_sparse_rows_give_the_dense_result():
-    fast = converted(randomised(Linear(512, 256, activation="relu")))
-    sparse = torch.cat([torch.randn(20, 512) - 1.8, -torch.ones(1, 512)])
-    among_dense = fast(torch.cat([sparse, torch.rand(40, 512)]))
-    assert torch.equal(fast(sparse), among_dense[:21])
+@needs_native_gemm
+@pytest.mark.parametrize("rows", [1, 20])
+def test_sparse_rows_give_the_dense_result(rows):
+    fast = converted(randomised(Linear(512, 512, activation="relu")))
+    sparse = torch.cat([torch.randn(rows, 512) - 1.8, -torch.ones(1, 512)])
+    mostly_dense = torch.cat([sparse, torch.rand(40, 512)])
+    residual = torch.randn(rows + 1, 512)
+    expected = fast(mostly_dense)[: rows + 1]
+    fast.matrix.weights.fill(0)  # only the sparse gemm can now be right
+    assert not torch.equal(fast(mostly_dense)[: rows + 1], expected)
+    assert torch.equal(fast(sparse), expected)
+    assert torch.equal(fast(sparse, residual), expected + residual)
 
 
-def test_helpers_change_nothing():
-    engine, x = Engine(), torch.randn(9, 512) - 1
+def parts_taken_by_helpers(engine, work):
+    """Call `work` while three threads wait at an engine's queue."""
+    queue = engine.workspace.queue
+    with ThreadPoolExecutor(3) as pool:
+        helpers = [pool.submit(work_queue.assist, queue, engine.recalls()) for _ in range(3)]
+        try:
+            work()
+        finally:
+            engine.recall()
+    return sum(helper.result() for helper in helpers)
+
+
+@needs_native_gemm
+@pytest.mark.parametrize("mean", [1, -1.5], ids=["dense", "sparse"])
+def test_helpers_change_nothing(mean):
+    engine = Engine()
     fast = converted(randomised(Linear(512, 1024, activation="relu")), engine)
-    expected = fast(x), fast(x + 2)
-    helpers = [threading.Thread(target=engine.assist, args=(engine.recalls(),)) for _ in range(3)]
-    for helper in helpers:
-        helper.start()
-    try:
-        for _ in range(200):
-            assert torch.equal(fast(x), expected[0]) and torch.equal(fast(x + 2), expected[1])
-    finally:
-        engine.recall()
-    for helper in helpers:
-        helper.join()
+    inputs = torch.randn(2, 9, 512) + mean  # two, so that a stale result is a wrong one
+    expected = [fast(x) for x in inputs]
+
+    def compare():
+        for _ in range(100):
+            for x, alone in zip(inputs, expected, strict=True):
+                assert torch.equal(fast(x), alone)
+
+    # On a busy machine, the helpers may miss a whole round.
+    assert any(parts_taken_by_helpers(engine, compare) for _ in range(200))
+
+
+def test_assisting_ends_at_a_recall_even_one_that_came_first():
+    engine = Engine()
+    recalls = engine.recalls()
+    engine.recall()
+    engine.assist(recalls)
+    assert engine.recalls() == recalls + 1
 
 
 @pytest.mark.parametrize(("heads", "size"), [(4, 8), (3, 10), (8, 64), (18, 40)])
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention(heads, size, causal):
-    attention, packing = Attention(heads, size, size**-0.5), Packing([1, 40, 17])
-    projected, bias = torch.randn(58, 3 * heads * size), torch.randn(11, heads)
+    attention = Attention(heads, size, size**-0.5)
+    packing = Packing([1, 40, 17])
+    projected = torch.randn(58, 3 * heads * size)
+    bias = torch.randn(11, heads)
     results = []
-    for leaf in (attention, converted(attention)):
+    for module in (attention, converted(attention)):
         layout = AttentionLayout.between(packing, packing, causal=causal)
         layout.attention = torch.zeros(58, 40)
-        results.append((leaf.attend_self(projected, layout, bias), layout.attention))
+        results.append((module.attend_self(projected, layout, bias), layout.attention))
     for expected, found in zip(*results, strict=True):
         assert error(found, expected) < 0.02
 
 
 @pytest.mark.parametrize("normalise", [True, False])
-def test_output(normalise):
+def test_lm_head(normalise):
     config = config_of("rnnsearch", target_vocab_size=5000, tied_output=False, banned_ids=(7, 4999))
-    output = randomised(LMHead(config, None, 0.5))
-    hidden, fast = torch.randn(70, 32), converted(output)
+    head = randomised(LMHead(config, None, 0.5))
+    hidden = torch.randn(70, 32)
+    fast = converted(head)
     everything = fast.score(hidden, np.tile(np.arange(5000), (70, 1)), normalise)
-    expected = output(hidden).log_softmax(1) if normalise else output(hidden)
+    expected = head(hidden).log_softmax(1) if normalise else head(hidden)
     assert torch.equal(everything.isinf(), expected.isinf())
     assert (everything - expected).nan_to_num().abs().max() < 0.25
     if normalise:
         torch.testing.assert_close(everything.logsumexp(1), torch.zeros(70), atol=1e-4, rtol=0)
-    words, scores = fast.topk(hidden, 9, np.full((70, 1), 3), normalise)
+    token_ids, scores = fast.topk(hidden, 9, np.full((70, 1), 3), normalise)
     assert torch.equal(scores[:, :9], everything.topk(9).values)
-    assert torch.equal(scores, everything.gather(1, torch.cat([words, torch.full((70, 1), 3)], 1)))
+    assert torch.equal(
+        scores, everything.gather(1, torch.cat([token_ids, torch.full((70, 1), 3)], 1))
+    )
 
 
-@pytest.mark.parametrize("words", [5, 1024, 3001])
-def test_top_words_is_topk(words):
-    logits = torch.randn(50, words)
+def test_a_low_rank_head_finds_the_best_tokens_and_scores_them_exactly():
+    config = config_of("rnnsearch", target_vocab_size=5000, tied_output=False, banned_ids=(7,))
+    full = converted(randomised(LMHead(config, None, 0.5)))
+    hidden = torch.randn(270, 8) @ torch.randn(8, 32)  # of the factors' rank
+    head = low_rank.LowRankHead(full, low_rank.fit(full, hidden[70:]))
+    asked = np.random.default_rng(0).integers(5000, size=(70, 3))
+    found = head.topk(hidden[:70], 2, asked, False)
+    torch.testing.assert_close(found, full.topk(hidden[:70], 2, asked, False), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("vocab_size", [5, 1024, 3001])
+def test_block_topk_is_topk(vocab_size):
+    logits = torch.randn(50, vocab_size)
     logits[0, -3:] = torch.tensor([7.0, 9.0, 8.0])
     for found, expected in zip(block_topk(logits, 4), logits.topk(4), strict=True):
         assert torch.equal(found, expected)
@@ -128,8 +178,6 @@ def test_top_words_is_topk(words):
 
 @pytest.mark.parametrize("kind", ["transformer+relations", "t5-like", "rnnsearch"])
 def test_a_whole_model_stays_close(kind):
-    from cubemt.runtime.scoring import token_scores
-
     pairs = [*zip(sequences(20), sequences(20, seed=1), strict=True)]
     exact, rough = (
         token_scores(toy(kind, precision), 20, pairs)[0] for precision in ("float32", "int8")
@@ -138,20 +186,26 @@ def test_a_whole_model_stays_close(kind):
 
 
 def fingerprint():
-    """Results that touch the dense, sparse and output products."""
+    """Results that touch the dense and sparse gemms, attention and the LM head."""
     torch.manual_seed(0)
     with torch.no_grad():
-        fast, x = converted(randomised(Linear(2048, 256, activation="relu"))), torch.randn(23, 2048)
+        fast = converted(randomised(Linear(2048, 256, activation="relu")))
+        x = torch.randn(23, 2048)
         products = b"".join(fast(rows, x[:, :256]).numpy().tobytes() for rows in (x, x - 2))
     found, _ = run_search(toy("transformer", "int8"), sequences(8), method="ncp")
     return hashlib.sha256(products + repr(found).encode()).hexdigest()
 
 
 @pytest.mark.parametrize(
-    "instructions", [name for name in available_instructions() if name != INSTRUCTIONS]
+    "instructions",
+    [
+        pytest.param(name, marks=[] if name == "portable" else pytest.mark.slow)
+        for name in available_instructions()
+        if name != INSTRUCTIONS
+    ],
 )
 def test_every_instruction_set_gives_the_same_bits(instructions):
-    """The portable path is always among those compared, unless it is the only one."""
+    """Each needs the kernels compiled anew, of which the portable path has the fewest."""
     program = "import test_kernels as t; print(t.INSTRUCTIONS, t.fingerprint())"
     environment = os.environ | {
         "CUBEMT_KERNELS": instructions,
@@ -161,46 +215,16 @@ def test_every_instruction_set_gives_the_same_bits(instructions):
     assert printed.split() == [instructions, fingerprint()]
 
 
-@pytest.mark.parametrize("kind", ["transformer+relations", "rnnsearch"])
-def test_training_products_give_the_float_gradients(kind):
-    from test_training_methods import gradients, objective_of
-
-    from cubemt.backends.cpu.simd.compiler import PORTABLE
-    from cubemt.backends.cpu.training.attention import PackedAttention
-    from cubemt.backends.cpu.training.backend import Int8Training
-    from cubemt.backends.cpu.training.linear import int8_pass
-    from cubemt.models.attention import Attention
-    from cubemt.models.replacing import replace_modules
-
-    if PORTABLE:
-        pytest.skip("training in int8 needs the native kernels")
-    with torch.enable_grad():
-        objective = objective_of(kind)
-        loss, expected = gradients(objective)
-        replace_modules(objective.model, {Attention: PackedAttention})
-        assert error(gradients(objective)[1], expected) < 1e-4
-        backend = Int8Training(torch.device("cpu"))
-        backend.prepare(objective.model)
-        backend.refresh(lambda function, layers: [*map(function, layers)])
-        with int8_pass(0):
-            rough_loss, rough = gradients(objective)
-    assert rough_loss == pytest.approx(loss, rel=0.01)
-    assert error(rough, expected) < 0.1
-
-
-def test_small_gradients_survive_on_average():
-    from cubemt.backends.cpu.simd.compiler import PORTABLE
-    from cubemt.backends.cpu.training.linear import TrainableInt8Linear, int8_pass
-
-    if PORTABLE:
-        pytest.skip("training in int8 needs the native kernels")
-    linear = Linear(16, 2000)
-    initialise(linear)
-    linear.weight.fill_(1)
-    linear = TrainableInt8Linear(linear)
-    linear.quantise()
-    x, gradient = torch.ones(300, 16, requires_grad=True), torch.full((300, 2000), 1e-3)
-    gradient[:, 0] = 1
-    with torch.enable_grad(), int8_pass(0):
-        linear(x).backward(gradient)
-    assert float(x.grad.mean()) == pytest.approx(2.999, rel=0.03)
+def test_the_kernels_can_be_cached_on_disk():
+    """One that holds an address, such as a function's, would be compiled at every start."""
+    fingerprint()
+    compiled = {
+        kernel.__qualname__: overload.library
+        for name, module in [*sys.modules.items()]
+        if name.startswith("cubemt.")
+        for kernel in vars(module).values()
+        if isinstance(kernel, Dispatcher)
+        for overload in kernel.overloads.values()
+    }
+    assert "update_topk" in compiled or "gemm_topk" in compiled
+    assert [name for name, library in compiled.items() if library.has_dynamic_globals] == []

@@ -20,38 +20,44 @@ from cubemt.models.shortlist import Shortlist
 from cubemt.runtime.scoring import token_scores
 from cubemt.training.run import shortlisting
 
-WORDS = 900
+VOCAB_SIZE = 900
 
 
 def shortlisted(width, seed=0):
-    model = fresh_model("rnnsearch", width=width, source_vocab_size=WORDS, target_vocab_size=WORDS)
+    model = fresh_model(
+        "rnnsearch", width=width, source_vocab_size=VOCAB_SIZE, target_vocab_size=VOCAB_SIZE
+    )
     tensors = {name: weight.detach for name, weight in model.named_parameters()}
     model = Checkpoint(None, model.config, None, tensors).load(Engine().replacements())
     random = np.random.default_rng(seed)
-    starts = starts_of(random.integers(6, size=WORDS))
-    frequent = np.sort(random.permutation(WORDS)[:70])
-    lists = Shortlist(frequent, starts, random.integers(WORDS, size=starts[-1]))
-    assert lists.fits(WORDS)
+    starts = starts_of(random.integers(6, size=VOCAB_SIZE))
+    frequent = np.sort(random.permutation(VOCAB_SIZE)[:70])
+    lists = Shortlist(frequent, starts, random.integers(VOCAB_SIZE, size=starts[-1]))
+    assert lists.fits(VOCAB_SIZE)
     return model, ShortlistedHead(model.lm_head, lists)
 
 
 @pytest.mark.parametrize("width", [10, 48, 64])
 def test_a_shortlist_changes_no_score(width):
     model, head = shortlisted(width)
-    hidden, asked = torch.randn(12, width), np.random.default_rng(1).integers(WORDS, size=(6, 5))
+    hidden = torch.randn(12, width)
+    asked = np.random.default_rng(1).integers(VOCAB_SIZE, size=(6, 5))
     asked = asked.repeat(2, 0)  # as a sentence's rows do
-    ranked, logits = model.lm_head.topk(hidden, WORDS - 1, asked, False)
-    words, scores = head.topk(hidden, 9, asked, False)
+    ranked, logits = model.lm_head.topk(hidden, VOCAB_SIZE - 1, asked, False)
+    token_ids, scores = head.topk(hidden, 9, asked, False)
     for row, own in enumerate(asked):
         allowed = head.shortlist.token_ids_for(own)
-        places = [at for at, word in enumerate(ranked[row].tolist()) if word in allowed][:9]
-        assert torch.equal(words[row], ranked[row, places])
+        places = [at for at, token_id in enumerate(ranked[row].tolist()) if token_id in allowed][:9]
+        assert torch.equal(token_ids[row], ranked[row, places])
         assert torch.equal(scores[row], torch.cat([logits[row, places], logits[row, -5:]]))
+    assert not torch.equal(token_ids, ranked[:, :9])  # the list left some of the best out
+    assert not np.isin(token_ids, head.shortlist.frequent).all()
 
 
 @pytest.mark.parametrize("method", ["beam", "ncp", "acp", "cube"])
 def test_each_sentence_has_its_own_list_whatever_the_batch(method):
-    (model, head), sources = shortlisted(32), sequences(10)
+    model, head = shortlisted(32)
+    sources = sequences(10)
     options = {"method": method, "head": head, "normalise": False}
     for source, found in zip(sources, run_search(model, sources, **options)[0], strict=True):
         assert [found] == run_search(model, [source], **options)[0]
@@ -64,23 +70,24 @@ def test_each_sentence_has_its_own_list_whatever_the_batch(method):
 def test_translations_are_the_partners_of_highest_cosine():
     pairs = [*zip(sequences(80), sequences(80, 1), strict=True)]
     lists = shortlisting.Cooccurrence.of(pairs, 25).shortlist(frequent=4, translations=3)
-    counts = Counter(word for _, target in pairs for word in {*target})
-    assert sorted(counts[word] for word in lists.frequent) == sorted(counts.values())[-4:]
-    for word in range(25):
-        shared = Counter(other for own, target in pairs if word in own for other in {*target})
+    counts = Counter(token_id for _, target in pairs for token_id in {*target})
+    assert sorted(counts[token_id] for token_id in lists.frequent) == sorted(counts.values())[-4:]
+    for token_id in range(25):
+        shared = Counter(other for own, target in pairs if token_id in own for other in {*target})
         merits = {
             other: count / counts[other] ** 0.5
             for other, count in shared.items()
             if other not in lists.frequent
         }
-        listed = lists.translations[lists.starts[word] : lists.starts[word + 1]]
+        listed = lists.translations[lists.starts[token_id] : lists.starts[token_id + 1]]
         expected = sorted(merits.values(), reverse=True)[:3]
         assert [merits[other] for other in listed] == pytest.approx(expected)
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    task = write_task(folder := tmp_path_factory.mktemp("shortlist"))
+    folder = tmp_path_factory.mktemp("shortlist")
+    task = write_task(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shortlisting, "_SIZES", ((1, 0), (1, 12), (64, 12)))
         cubemt.train(folder / "run", **task, self_norm=0.5, steps=130)
@@ -109,7 +116,8 @@ def test_the_stored_list_is_used_unless_turned_off(stored, tmp_path):
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 def test_the_full_softmax_normalises_a_self_normalised_model(stored, precision):
     assert open_checkpoint(stored[1]).self_normalised
-    translator, (sources, _) = Translator(stored[1], precision=precision), made_up(10, 2)
+    translator = Translator(stored[1], precision=precision)
+    sources, _ = made_up(10, 2)
     found = translator.translate_detailed(sources, raw=True, full_softmax=True)
     exact = translator.score(sources, [own.text for own in found])
     assert [own.score for own in found] == pytest.approx([own.mean for own in exact], abs=1e-4)
