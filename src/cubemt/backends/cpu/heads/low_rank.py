@@ -14,6 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import Tensor
 from torch.nn import functional
 
+from cubemt.backends.cpu.modules.base import to_array
 from cubemt.backends.cpu.modules.layers import Int8Linear
 from cubemt.backends.cpu.modules.lm_head import Int8LMHead
 from cubemt.backends.cpu.ops.candidates import (
@@ -196,7 +197,7 @@ class LowRankHead:
 
     def _leaders(self, hidden: Tensor) -> Floats:
         widen = self._widen
-        inputs = quantise_rows(self._narrow(hidden).numpy(), NO_PROLOGUE)
+        inputs = quantise_rows(to_array(self._narrow(hidden)), NO_PROLOGUE)
         leaders = np.empty((hidden.shape[0], 2 * widen.outputs // _GROUP), np.float32)
         if PORTABLE:
             _update_leaders(leaders, widen.portable_gemm(inputs).numpy(), 0, widen.outputs)
