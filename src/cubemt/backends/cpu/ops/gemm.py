@@ -64,37 +64,43 @@ def set_operands(gemm: Gemm, inputs: Quantised, matrix: Packed, out: Floats) -> 
 
 
 @routine
+def _run_panel(gemm: Gemm, panel: int, first_row: int, rows: int) -> None:
+    """Multiply some rows by one panel, in tiles of nearly equal height."""
+    tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
+    least_height = rows // tiles
+    taller_tiles = rows % tiles
+    panel_bytes = gemm.depth * PANEL
+    weights = gemm.weights + panel * panel_bytes
+    prefetch = weights + (panel_bytes if tiles > 1 else _PREFETCH_BYTES)
+    prefetch_stride = 4 * PANEL // tiles  # between them, the tiles prefetch the next panel
+    row = first_row
+    for tile in range(tiles):
+        height = least_height + 1 if tile < taller_tiles else least_height
+        offset = row * gemm.out_stride + panel * PANEL * 4
+        dense_tile(
+            height,
+            gemm.x + row * gemm.row_stride,
+            gemm.row_stride,
+            gemm.four_stride,
+            gemm.depth,
+            gemm.scales + row * 4,
+            weights,
+            gemm.columns + panel * PANEL * COLUMN_BYTES,
+            gemm.out + offset,
+            gemm.out_stride,
+            gemm.residual + offset if gemm.residual else 0,
+            prefetch + tile * prefetch_stride * (gemm.depth // 4),
+            prefetch_stride,
+        )
+        row += height
+
+
+@routine
 def run_dense(gemm: Gemm, first: int, last: int) -> None:
     """Compute a range of panels."""
-    panel_bytes = gemm.depth * PANEL
-    for block in range(0, gemm.rows, _ROW_BLOCK):
-        rows = min(_ROW_BLOCK, gemm.rows - block)
-        tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
-        least_height, taller_tiles = divmod(rows, tiles)
-        prefetch_stride = 4 * PANEL // tiles  # between them, the tiles prefetch the next panel
-        prefetch_lead = panel_bytes if tiles > 1 else _PREFETCH_BYTES
+    for row in range(0, gemm.rows, _ROW_BLOCK):
         for panel in range(first, last):
-            weights = gemm.weights + panel * panel_bytes
-            row = block
-            for tile in range(tiles):
-                height = least_height + 1 if tile < taller_tiles else least_height
-                offset = row * gemm.out_stride + panel * PANEL * 4
-                dense_tile(
-                    height,
-                    gemm.x + row * gemm.row_stride,
-                    gemm.row_stride,
-                    gemm.four_stride,
-                    gemm.depth,
-                    gemm.scales + row * 4,
-                    weights,
-                    gemm.columns + panel * PANEL * COLUMN_BYTES,
-                    gemm.out + offset,
-                    gemm.out_stride,
-                    gemm.residual + offset if gemm.residual else 0,
-                    weights + prefetch_lead + tile * prefetch_stride * (gemm.depth // 4),
-                    prefetch_stride,
-                )
-                row += height
+            _run_panel(gemm, panel, row, min(_ROW_BLOCK, gemm.rows - row))
 
 
 @routine
