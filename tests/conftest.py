@@ -35,6 +35,14 @@ def tiny(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def blank_plots():
+    """Drawing a run's curves takes longer than all the rest of a short run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cubemt.training.run.loop.plot_curves", lambda _, path: path.write_text("-"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def t5():
     return cubemt.Translator(T5_SMALL, source="en", target="de", threads=2)

@@ -1,6 +1,7 @@
 """A small generated task: numbers' names, from one made-up language to another."""
 
 import random
+import tomllib
 
 from cubemt import Translator
 
@@ -42,6 +43,14 @@ def write_task(folder):
         "config": folder / "small.toml",
     }
     return {"source": "en", "target": "eo", "device": "cpu", **files}
+
+
+def with_recipe(task, **sections):
+    """The task, with some of its recipe's keys changed."""
+    recipe = tomllib.loads(SMALL)
+    for name, keys in sections.items():
+        recipe[name] = recipe.get(name, {}) | keys
+    return task | {"config": recipe}
 
 
 def accuracy(model, **options):

@@ -145,3 +145,11 @@ def build(name, folder):
             model.generation_config.renormalize_logits = True
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+
+
+def write_copying_task(folder):
+    """Return the keywords that fine-tune on a few sentences, and validate on the same."""
+    pairs = folder / "pairs.tsv"
+    pairs.write_text("".join(f"{text}\t{text}\n" for text in SENTENCES))
+    files = {"source_file": pairs, "dev_source_file": pairs}
+    return {"source": "en", "target": "de", "threads": 1, **files}

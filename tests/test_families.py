@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -35,9 +36,14 @@ class Both:
         self.sources = [self.frame.around(self.own.source.encode(text)) for text in self.texts]
 
 
-@pytest.fixture(scope="module", params=[*PAIRS, T5_SMALL])
-def both(request, tiny):
-    return Both(request.param, T5_SMALL if request.param == T5_SMALL else tiny(request.param))
+@pytest.fixture(scope="module")
+def load_both(tiny):
+    return cache(lambda name: Both(name, T5_SMALL if name == T5_SMALL else tiny(name)))
+
+
+@pytest.fixture(params=[*PAIRS, T5_SMALL])
+def both(request, load_both):
+    return load_both(request.param)
 
 
 def test_token_ids_match(both):
@@ -78,15 +84,23 @@ def test_logits_match(both):
         ]
     )
     allowed = both.model.lm_head.bans.isfinite()
-    assert (~allowed).sum() == (28 if "t5" in both.name else "marian" in both.name)
+    banned = {"t5": 28, "marian": 1}  # unused rows, and padding
+    assert (~allowed).sum() == next((banned[key] for key in banned if key in both.name), 0)
     torch.testing.assert_close(logits[:, allowed], expected[:, allowed], atol=2e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("beam", "stops_early", "penalty"),
-    [(1, True, 1.0), (4, True, 1.0), (3, False, 1.0), (3, False, 0.5)],
-)
-def test_search_output_matches(both, beam, stops_early, penalty):
+def searches():
+    """Every search on every tiny model, and all but one on the real model as slow tests."""
+    for name in (*PAIRS, T5_SMALL):
+        yield name, 4, True, 1.0
+        marks = [pytest.mark.slow] if name == T5_SMALL else []
+        for settings in ((1, True, 1.0), (3, False, 1.0), (3, False, 0.5)):
+            yield pytest.param(name, *settings, marks=marks)
+
+
+@pytest.mark.parametrize(("name", "beam", "stops_early", "penalty"), [*searches()])
+def test_search_output_matches(load_both, name, beam, stops_early, penalty):
+    both = load_both(name)
     limit = 30 if both.name == T5_SMALL else 12
     options = SearchOptions(
         method="beam", beam=beam, stops_early=stops_early, length_penalty=penalty
@@ -110,7 +124,7 @@ def test_search_output_matches(both, beam, stops_early, penalty):
         assert [
             *both.frame.forced,
             *best.token_ids,
-            *[both.own.eos_id] * best.complete,
+            *([both.own.eos_id] if best.complete else []),
         ] == expected[0, 1:].tolist()
 
 
@@ -168,14 +182,16 @@ def test_a_pickle_never_runs_code(tiny, tmp_path):
 
 @pytest.mark.parametrize("file", ["model.safetensors", "config.json", "source.spm", "vocab.json"])
 @pytest.mark.parametrize("damage", ["halved", "missing"])
-def test_a_damaged_file_gets_a_one_line_error(tiny, tmp_path, file, damage):
+def test_a_damaged_file_gets_a_one_line_error_with_the_cause(tiny, tmp_path, file, damage):
     folder = shutil.copytree(tiny("marian"), tmp_path / "model")
     content = (folder / file).read_bytes()
     (folder / file).write_bytes(content[: len(content) // 2])
     if damage == "missing":
         (folder / file).unlink()
-    with pytest.raises(ModelError, match=r"\A[^\n]*model[^\n]*\Z"):
+    with pytest.raises(ModelError) as refusal:
         Translator(folder)
+    cause = "is corrupt" if damage == "halved" else file
+    assert "\n" not in str(refusal.value) and cause in str(refusal.value)
 
 
 @pytest.mark.parametrize(

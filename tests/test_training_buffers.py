@@ -3,7 +3,7 @@
 import pytest
 import torch
 from counting import write_task
-from families import SENTENCES
+from families import SENTENCES, write_copying_task
 from safetensors.torch import load_file
 from stopping import same_weights, stop_after_a_step
 from torch import nn
@@ -16,6 +16,8 @@ from cubemt.models.lm_head import LMHead
 from cubemt.models.relation import RelationStack
 from cubemt.training.optim.losses import token_losses
 from cubemt.training.run.folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
 
 
 def add_batch_norm(monkeypatch):
@@ -56,17 +58,16 @@ def test_a_folder_without_a_buffer_still_opens(tiny, monkeypatch):
 def test_a_shift_changes_no_loss_but_that_of_log_z():
     config = config_of("t5-like", output_bias=False, output_shift=True)
     torch.manual_seed(0)
-    output = LMHead(config, nn.Parameter(torch.randn(21, 32)))
+    head = LMHead(config, nn.Parameter(torch.randn(21, 32)))
     hidden, wanted = torch.randn(9, 32), torch.arange(9)
-    before = token_losses(output, hidden, wanted, 0.1, 0)
-    output.shift.fill_(-3)
-    torch.testing.assert_close(token_losses(output, hidden, wanted, 0.1, 0), before)
+    before = token_losses(head, hidden, wanted, 0.1, 0)
+    head.shift.fill_(-3)
+    torch.testing.assert_close(token_losses(head, hidden, wanted, 0.1, 0), before)
 
 
 @pytest.mark.parametrize("family", ["t5-gated", "m2m100"])
 def test_a_model_without_an_output_bias_is_centred_too(tiny, tmp_path, capsys, family):
-    (pairs := tmp_path / "pairs.tsv").write_text("".join(f"{text}\t{text}\n" for text in SENTENCES))
-    options = {"source": "en", "target": "de", "source_file": pairs, "dev_source_file": pairs}
+    options = write_copying_task(tmp_path)
     config = {"data": {"clean": False}, "optimiser": {"learning_rate": 1e-3}}
     run = tmp_path / "run"
     result = cubemt.train(run, **options, init=tiny(family), self_norm=0.01, steps=2, config=config)

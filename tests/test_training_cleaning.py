@@ -11,6 +11,8 @@ from cubemt.training.data import cleaning
 from cubemt.training.data.cleaning import Cleaned
 from cubemt.training.data.pairs import Parallel
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
+
 
 def files(stem, pairs):
     paths = [stem.with_suffix(suffix) for suffix in (".source", ".target")]

@@ -5,8 +5,7 @@ import shutil
 import pytest
 import torch
 from counting import made_up, write_task
-from safetensors.torch import load_file
-from stopping import same_weights, stop_after_a_step
+from stopping import before_each_step, same_weights, stop_after_a_step
 from toys import config_of
 
 import cubemt
@@ -18,6 +17,7 @@ from cubemt.training.recipe import load_recipe
 from cubemt.training.run import sizing
 from cubemt.training.run.folder import RunFolder
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 STEPS = 60
 
 
@@ -27,13 +27,10 @@ def task(tmp_path_factory):
 
 
 def noting_batches(patch):
-    batches, compute = [], Learner.compute_gradients
-
-    def computing(learner, batch, step, gold):
-        batches.append([tuple(source) for source, _ in batch])
-        return compute(learner, batch, step, gold)
-
-    patch.setattr(Learner, "compute_gradients", computing)
+    batches = []
+    before_each_step(
+        patch, lambda _, batch, step: batches.append([tuple(source) for source, _ in batch])
+    )
     return batches
 
 
@@ -117,8 +114,7 @@ def test_the_starting_model_is_kept_if_bad_data_makes_it_worse(task, first, tmp_
     options = task | {f"{name}_file": tmp_path / name for name in texts}
     tuned = cubemt.train(tmp_path / "run", **options, init=first[0].folder, steps=12).folder
     assert "kept the starting model" in capsys.readouterr().err
-    before, after = (load_file(own / "model.safetensors") for own in (first[0].folder, tuned))
-    assert all(weight.equal(after[name]) for name, weight in before.items())
+    assert same_weights(first[0].folder, tuned, "model.safetensors")
 
 
 @pytest.mark.parametrize("tokens", [300, 10_000, 5_000_000])

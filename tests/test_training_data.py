@@ -1,5 +1,6 @@
 import gzip
 import json
+import tomllib
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 import cubemt
 from cubemt import InputError
 from cubemt.backends.choosing import training_backend
+from cubemt.models import build_model
 from cubemt.text.vocabulary import SentencePieceVocabulary
 from cubemt.training.data import corpus as storage
 from cubemt.training.data.corpus import Corpus, Position, write_corpus
@@ -19,6 +21,7 @@ from cubemt.training.data.vocabulary import train_vocabulary
 from cubemt.training.recipe import load_recipe
 from cubemt.training.run import sizing
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 PAIRS = [
     ("你好，世界！", "Hello, world!"),
     ("他说“好”。", 'He said "fine".'),
@@ -143,4 +146,9 @@ def test_options_override_a_recipe():
 def test_every_shipped_recipe_describes_a_model(path):
     recipe = load_recipe(path)
     sizing.size_run(recipe, 30_000_000, training_backend(torch.device("cuda")))
-    assert sizing.new_config(recipe, 1000).width == recipe.model.width
+    with torch.device("meta"):
+        model = build_model(sizing.new_config(recipe, 1000))
+    written = tomllib.loads(path.read_text())
+    width = written.get("model", {}).get("width", 512)  # the default for so large a corpus
+    assert model.lm_head.weight.shape == (1000, width)
+    assert len(model.relations.layers) == written.get("relation", {}).get("layers", 0)

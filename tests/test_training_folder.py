@@ -3,16 +3,16 @@
 import json
 import os
 import shutil
-import tomllib
 from pathlib import Path
 
 import pytest
-from counting import SMALL, write_task
+from counting import with_recipe, write_task
 from stopping import same_weights, stop_after_a_step
 
 import cubemt
 from cubemt import InputError
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 STEPS = 6
 
 
@@ -143,9 +143,9 @@ def test_damaged_preparations_are_made_again(task, whole, stopped, name, damage)
 
 
 def test_a_run_from_before_files_were_listed_resumes_on_its_own_data(task, tmp_path):
-    uncleaned = {"config": tomllib.loads(SMALL + "clean = false")}
-    cubemt.train(tmp_path / "whole", **task | uncleaned)
-    old = stop_after_a_step(tmp_path / "old", task | uncleaned)
+    uncleaned = with_recipe(task, data={"clean": False})
+    cubemt.train(tmp_path / "whole", **uncleaned)
+    old = stop_after_a_step(tmp_path / "old", uncleaned)
     record = json.loads((old / "run.json").read_text())
     del record["files"], record["recipe"]["data"]["clean"]
     del record["command"]["recipe"]["data"]["clean"]

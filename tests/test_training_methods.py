@@ -8,11 +8,11 @@ import pytest
 import torch
 from sacrebleu.metrics import BLEU
 from torch.nn import functional
-from toys import END, START, fresh_model, sequences
+from toys import END, START, fresh_model, run_search, sequences
 
 from cubemt.models.layout import pack
 from cubemt.models.rnnsearch import RNNSearch
-from cubemt.training.optim import oracles
+from cubemt.training.optim import losses, oracles
 from cubemt.training.optim.losses import token_losses
 from cubemt.training.optim.objective import Objective
 from cubemt.training.optim.optimiser import orthogonalise
@@ -27,42 +27,58 @@ def objective_of(kind, **recipe):
     return Objective(fresh_model(kind), TOKENIZER, 0, load_recipe(recipe))
 
 
-def gradients(objective, gold=1.0, sentences=None):
-    loss, _ = objective(BATCH, gold, np.random.default_rng(0), sentences)
+def gradients(objective, gold=1.0, sentences=None, batch=BATCH):
+    loss, _ = objective(batch, gold, np.random.default_rng(0), sentences)
     slopes = torch.autograd.grad(loss, [*objective.parameters()])
     return float(loss.detach()), torch.cat([slope.flatten() for slope in slopes])
 
 
+@pytest.mark.parametrize("chunked", [False, True])
 @pytest.mark.parametrize(("smoothing", "alpha"), [(0, 0), (0.1, 0), (0, 0.5), (0.2, 0.3)])
-def test_the_loss_and_its_gradient_match_pytorchs(smoothing, alpha):
-    output = fresh_model("transformer").lm_head
+def test_the_loss_and_its_gradient_match_pytorchs(monkeypatch, smoothing, alpha, chunked):
+    monkeypatch.setattr(losses, "_LOGITS_AT_ONCE", 0)
+    monkeypatch.setattr(losses, "_FEWEST_ROWS", 16)
+    head = fresh_model("transformer").lm_head
     hidden, wanted = torch.randn(50, 32, requires_grad=True), torch.randint(START, (50,))
-    found, nll = token_losses(output, hidden, wanted, smoothing, alpha)
-    logits = output(hidden)[:, :START]
+    found, nll = token_losses(head, hidden, wanted, smoothing, alpha, chunked=chunked)
+    logits = head(hidden)[:, :START]
     expected = functional.cross_entropy(logits, wanted, label_smoothing=smoothing, reduction="none")
     expected = expected + alpha * logits.logsumexp(1).square()
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(nll, functional.cross_entropy(logits, wanted, reduction="none"))
     slopes = [
-        torch.autograd.grad(loss.sum(), [hidden, *output.parameters()])
-        for loss in (found, expected)
+        torch.autograd.grad(loss.sum(), [hidden, *head.parameters()]) for loss in (found, expected)
     ]
     torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-4)
 
 
+def teacher_forcing(model):
+    """As `gradients`, a pair at a time and with PyTorch's own loss."""
+    loss = 0
+    for source, target in BATCH:
+        source_ids, sources = pack([source])
+        input_ids, inputs = pack([[START, *target[:-1]]])
+        cross_cache = model.encode(torch.from_numpy(source_ids), sources)
+        hidden = model.decode(torch.from_numpy(input_ids), inputs, cross_cache, sources)
+        logits = model.lm_head(hidden)[:, :START]
+        loss += functional.cross_entropy(
+            logits, torch.tensor(target), label_smoothing=0.1, reduction="sum"
+        )
+    slopes = torch.autograd.grad(loss, [*model.parameters()])
+    return float(loss.detach()), torch.cat([slope.flatten() for slope in slopes])
+
+
 @pytest.mark.parametrize("kind", ARCHITECTURES)
-@pytest.mark.parametrize("oracle", ["word", "sentence"])
-def test_all_gold_is_teacher_forcing(kind, oracle):
-    objective = objective_of(kind, oracle={"kind": oracle})
-    sentences = (
-        objective.search_oracles(BATCH, np.random.default_rng(0)) if oracle == "sentence" else None
-    )
-    plain, found = gradients(objective_of(kind)), gradients(objective, 1.0, sentences)
-    assert found[0] == plain[0] and torch.equal(found[1], plain[1])
-    assert gradients(objective, 0.5, sentences)[0] != plain[0]
+def test_all_gold_is_teacher_forcing(kind):
+    objective = objective_of(kind)
+    expected = teacher_forcing(objective.model)
+    for sentences in (None, objective.search_oracles(BATCH, np.random.default_rng(0))):
+        found = gradients(objective, 1.0, sentences)
+        torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-5)
+        assert gradients(objective, 0.5, sentences)[0] != pytest.approx(expected[0], rel=1e-4)
 
 
-def fed_words(objective, batch, gold, sentences=None):
+def fed_tokens(objective, batch, gold, sentences=None):
     """The decoder's inputs in the pass that is trained on, packed."""
     seen, (_, target) = [], pack([target for _, target in batch])
     objective.model.target_embedding.register_forward_pre_hook(
@@ -83,43 +99,41 @@ def test_the_gold_share_is_as_asked_token_by_token(kind, oracle):
     sentences = (
         objective.search_oracles(batch, np.random.default_rng(0)) if oracle == "sentence" else None
     )
-    words, target = fed_words(objective, batch, 0.7, sentences)
-    later = words[target.positions > 0].reshape(100, 20)
+    fed, target = fed_tokens(objective, batch, 0.7, sentences)
+    later = fed[target.positions > 0].reshape(100, 20)
     assert (later == 1).mean() == pytest.approx(0.7, abs=0.03)
     assert (later == 1).mean(1).std() < 0.15
     assert not {END, START} & {*later.ravel()}
-    assert (words[target.positions == 0] == START).all()
+    assert (fed[target.positions == 0] == START).all()
 
 
 def test_the_recurrent_word_oracle_follows_its_own_mixed_inputs():
     objective = objective_of("rnnsearch", oracle={"noise": 0})
     objective.model.lm_head.bias.data[END] = -50
-    words, target = fed_words(objective, BATCH, 0.0)
-    from toys import run_search
-
+    fed, target = fed_tokens(objective, BATCH, 0.0)
     greedy, _ = run_search(
         objective.model.eval(), [source for source, _ in BATCH], method="beam", beam=1
     )
-    for fed, (best,) in zip(np.split(words, target.starts[1:-1]), greedy, strict=True):
-        assert fed[1:].tolist() == best.token_ids[: len(fed) - 1]
+    for inputs, (best,) in zip(np.split(fed, target.starts[1:-1]), greedy, strict=True):
+        assert inputs[1:].tolist() == best.token_ids[: len(inputs) - 1]
 
 
 @pytest.mark.parametrize("scale", [1.0, 0.5])
 @torch.no_grad()
 def test_noisy_choices_are_samples_from_the_softmax(scale):
-    output, hidden = fresh_model("transformer").lm_head, torch.randn(1, 32)
-    noisy = oracles.NoisyHead(output, scale, np.random.default_rng(0))
+    head, hidden = fresh_model("transformer").lm_head, torch.randn(1, 32)
+    noisy = oracles.NoisyHead(head, scale, np.random.default_rng(0))
     choices = noisy.logits(hidden.expand(20_000, -1)).argmax(1)
     shares = choices.bincount(minlength=START + 1) / len(choices)
-    torch.testing.assert_close(shares, (output(hidden)[0] / scale).softmax(0), atol=0.015, rtol=0)
+    torch.testing.assert_close(shares, (head(hidden)[0] / scale).softmax(0), atol=0.015, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 @pytest.mark.parametrize("noise", [0.0, 1.0])
 def test_sentence_oracles_have_their_references_lengths_and_the_best_bleu(kind, noise):
     model = fresh_model(kind).eval()
-    output = oracles.NoisyHead(model.lm_head, noise, np.random.default_rng(0))
-    candidates = oracles.oracle_candidates(model, TOKENIZER, output, BATCH, 0, beam=3)
+    head = oracles.NoisyHead(model.lm_head, noise, np.random.default_rng(0))
+    candidates = oracles.oracle_candidates(model, TOKENIZER, head, BATCH, 0, beam=3)
     chosen = oracles.sentence_oracles(candidates, BATCH, 0)
     for options, best, (_, target) in zip(candidates, chosen, BATCH, strict=True):
         assert [len(option) for option in options] == [len(target) - 1] * 3
@@ -129,10 +143,8 @@ def test_sentence_oracles_have_their_references_lengths_and_the_best_bleu(kind, 
 
 
 def test_smoothed_bleu_is_sacrebleus_add_one():
-    random, metric = (
-        np.random.default_rng(0),
-        BLEU(smooth_method="add-k", tokenize="none", effective_order=True),
-    )
+    random = np.random.default_rng(0)
+    metric = BLEU(smooth_method="add-k", tokenize="none", effective_order=True)
     for length in range(1, 30):
         candidate, reference = random.integers(4, size=(2, length)).tolist()
         expected = metric.sentence_score(

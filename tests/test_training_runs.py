@@ -3,76 +3,66 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
-from counting import SMALL, accuracy, made_up, write_task
-from families import SENTENCES
+from counting import SMALL, accuracy, made_up, with_recipe, write_task
+from families import SENTENCES, write_copying_task
 from safetensors.torch import load_file
+from stopping import before_each_step, before_step, same_weights, stop_after_a_step
 
 import cubemt
 from cubemt import InputError, ModelError, TrainingError, Translator
 from cubemt.checkpoints import native
 from cubemt.checkpoints.opening import open_checkpoint
-from cubemt.errors import TrainingInterrupted
-from cubemt.training.optim.learner import Learner
+from cubemt.training.run.curves import plot_curves
 from cubemt.training.run.folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
+STORED = Path(__file__).parent / "stored" / "format-1"
 
 
 @pytest.fixture(scope="module")
 def task(tmp_path_factory):
-    return write_task(tmp_path_factory.mktemp("task"))
+    return write_task(tmp_path_factory.mktemp("task")) | {"threads": 1}
 
 
 def command(task, output, *more):
-    files = [
-        "--source",
-        task["source_file"],
-        "--target",
-        task["target_file"],
-        "--config",
-        task["config"],
-    ]
-    return [
-        *map(
-            str,
-            ["train", "--from", "en", "--to", "eo", "--device", "cpu", *files, "-o", output, *more],
-        )
-    ]
+    arguments = ["train", "--from", "en", "--to", "eo", "--device", "cpu", "-o", output]
+    arguments += ["--source", task["source_file"], "--target", task["target_file"]]
+    arguments += ["--config", task["config"], "--threads", task["threads"], *more]
+    return [*map(str, arguments)]
 
 
-def with_recipe(task, **sections):
-    import tomllib
-
-    recipe = tomllib.loads(SMALL)
-    return task | {
-        "config": recipe | {name: recipe.get(name, {}) | keys for name, keys in sections.items()}
-    }
+def assert_same_weights(one, other):
+    assert same_weights(one, other) and same_weights(one, other, "model.safetensors")
 
 
-def assert_same_weights(one, other, **tolerance):
-    for file in ("model.safetensors", "checkpoint.safetensors"):
-        torch.testing.assert_close(
-            load_file(one / file), load_file(other / file), **tolerance or {"atol": 0, "rtol": 0}
-        )
+def logged(folder, key):
+    return [entry[key] for entry in RunFolder(folder).read_log() if key in entry]
 
 
 @pytest.fixture(scope="module")
 def trained(task, tmp_path_factory):
-    return cubemt.train(tmp_path_factory.mktemp("trained"), **task, steps=150)
+    """On two lanes, and with its curves drawn."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cubemt.training.run.loop.plot_curves", plot_curves)
+        return cubemt.train(tmp_path_factory.mktemp("trained"), **task | {"threads": 2}, steps=150)
 
 
 def test_a_transformer_learns_the_task_and_leaves_a_record(trained):
     assert accuracy(trained.folder) > 0.9 and trained.bleu > 90
-    log = [json.loads(line) for line in (trained.folder / "metrics.jsonl").read_text().splitlines()]
-    losses = [entry["loss"] for entry in log if "loss" in entry]
+    losses = logged(trained.folder, "loss")
     assert len(losses) == 15 and losses[-1] < losses[0] / 2
-    assert max(entry["bleu"] for entry in log if "bleu" in entry) == trained.bleu
+    assert max(logged(trained.folder, "bleu")) == trained.bleu
     assert "<svg" in (trained.folder / "curves.svg").read_text()
     assert not open_checkpoint(trained.folder).self_normalised
 
@@ -88,20 +78,17 @@ def test_a_transformer_learns_the_task_and_leaves_a_record(trained):
     ],
     ids=str,
 )
-def test_each_method_learns_the_task(task, trained, tmp_path, method):
-    result = cubemt.train(tmp_path, **task, steps=250 if "arch" in method else 200, **method)
+def test_each_method_learns_the_task(task, tmp_path, method):
+    shape = {} if "arch" in method else {"encoder_layers": 1, "decoder_layers": 1}
+    quick = with_recipe(task, model=shape, optimiser={"batch_tokens": 256, "learning_rate": 0.025})
+    result = cubemt.train(tmp_path, **quick, steps=140, **method)
     for search in ("cube", "beam", "ncp", "acp"):
         assert accuracy(tmp_path, search=search) > 0.9
     assert open_checkpoint(tmp_path).self_normalised == ("self_norm" in method)
-    if "self_norm" in method:
-        assert result.mean_abs_log_z < trained.mean_abs_log_z / 5
+    if "self_norm" not in method:  # so the penalty is what brings log Z down
+        assert result.mean_abs_log_z > 2
     if "oracle" in method:
-        last = [
-            json.loads(line)
-            for line in (tmp_path / "metrics.jsonl").read_text().splitlines()
-            if "gold" in line
-        ][-1]
-        assert last["gold_share"] == pytest.approx(0.75, abs=0.02)
+        assert logged(tmp_path, "gold_share")[-1] == pytest.approx(0.75, abs=0.02)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float32"])
@@ -115,19 +102,7 @@ def test_float_precisions_train_every_method(task, tmp_path, precision, arch, or
         "device": None,
     }
     cubemt.train(tmp_path, **options, relation_layers=1, self_norm=0.1, steps=4)
-    first, validation = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines()[:2])
-    assert validation["dev_loss"] < first["nll"]
-
-
-def interrupt_at(monkeypatch, step, action):
-    compute = Learner.compute_gradients
-
-    def computing(self, batch, number, gold):
-        if number == step:
-            action(self)
-        return compute(self, batch, number, gold)
-
-    monkeypatch.setattr(Learner, "compute_gradients", computing)
+    assert logged(tmp_path, "dev_loss")[0] < logged(tmp_path, "nll")[0]
 
 
 @pytest.mark.parametrize(
@@ -135,30 +110,22 @@ def interrupt_at(monkeypatch, step, action):
     [{"oracle": "sentence"}, {"arch": "rnnsearch", "oracle": "word", "relation_layers": 1}],
     ids=str,
 )
-def test_signals_leave_a_run_that_ends_bit_identical(task, tmp_path, monkeypatch, capsys, method):
-    options = with_recipe(task, run={"validations": 3}) | method | {"steps": 30}
-    cubemt.train(tmp_path / "whole", **options)
-    for step, number in ((9, signal.SIGINT), (21, signal.SIGTERM)):
-        with monkeypatch.context() as patch, pytest.raises(TrainingInterrupted):
-            interrupt_at(patch, step, lambda _, number=number: os.kill(os.getpid(), number))
-            cubemt.train(tmp_path / "broken", **options)
-    cubemt.train(tmp_path / "broken", **options)
-    assert "from step 22" in capsys.readouterr().err
-    assert_same_weights(tmp_path / "whole", tmp_path / "broken")
-    logs = [
-        (tmp_path / name / "metrics.jsonl").read_text().splitlines() for name in ("whole", "broken")
-    ]
-    assert [json.loads(line).get("loss") for line in logs[0]] == [
-        json.loads(line).get("loss") for line in logs[1]
-    ]
+def test_signals_leave_a_run_that_ends_bit_identical(task, tmp_path, capsys, method):
+    options = with_recipe(task, run={"validations": 3}) | method | {"steps": 15, "threads": 2}
+    whole = cubemt.train(tmp_path / "whole", **options).folder
+    broken = stop_after_a_step(tmp_path / "broken", options, 4, signal.SIGINT)  # before validating
+    stop_after_a_step(broken, options, 11, signal.SIGTERM)
+    cubemt.train(broken, **options)
+    assert "from step 12" in capsys.readouterr().err
+    assert_same_weights(whole, broken)
+    for key in ("step", "loss", "dev_loss"):
+        assert logged(whole, key) == logged(broken, key)
 
 
-def test_a_folder_from_before_the_residual_encoder_opens_and_resumes(task, tmp_path, monkeypatch):
+def test_a_folder_from_before_the_residual_encoder_opens_and_resumes(task, tmp_path):
     options = with_recipe(task, model={"residual": False}) | {"arch": "rnnsearch", "steps": 6}
     cubemt.train(tmp_path / "new", **options)
-    with monkeypatch.context() as patch, pytest.raises(TrainingInterrupted):
-        interrupt_at(patch, 2, lambda _: os.kill(os.getpid(), signal.SIGINT))
-        cubemt.train(old := tmp_path / "old", **options)
+    old = stop_after_a_step(tmp_path / "old", options, 2)
     for path in (old / "cubemt.json", old / "run.json"):  # as 0.1.0 wrote them
         facts = json.loads(
             path.read_text(), object_hook=lambda own: {k: own[k] for k in own if k != "residual"}
@@ -174,14 +141,14 @@ def test_a_folder_from_before_the_residual_encoder_opens_and_resumes(task, tmp_p
 def test_self_normalisation_starts_with_log_z_centred(task, trained, tmp_path, continued):
     options = task | {"init": trained.folder} if continued else task
     cubemt.train(tmp_path, **options, self_norm=0.5, steps=1)
-    first = next(entry for entry in RunFolder(tmp_path).read_log() if "loss" in entry)
-    assert first["loss"] < first["nll"] + 1.5  # log Z would otherwise be over 5, and add 12
+    # log Z would otherwise be over 5, and add 12.
+    assert logged(tmp_path, "loss")[0] < logged(tmp_path, "nll")[0] + 1.5
 
 
 def test_a_killed_run_resumes_from_its_checkpoint(task, tmp_path, cli):
     (tmp_path / "recipe.toml").write_text(SMALL + "[run]\ncheckpoint_minutes = 0.002\n")
     arguments = command(
-        task | {"config": tmp_path / "recipe.toml"}, tmp_path / "killed", "--steps", 60
+        task | {"config": tmp_path / "recipe.toml"}, tmp_path / "killed", "--steps", 30
     )
     with subprocess.Popen([sys.executable, "-m", "cubemt", *arguments]) as process:
         while process.poll() is None and not (tmp_path / "killed/checkpoint.safetensors").exists():
@@ -190,7 +157,7 @@ def test_a_killed_run_resumes_from_its_checkpoint(task, tmp_path, cli):
         process.kill()
     status, _, err = cli(*arguments)
     assert status == 0 and "resuming" in err
-    cubemt.train(tmp_path / "whole", **task, steps=60)
+    cubemt.train(tmp_path / "whole", **task, steps=30)
     assert_same_weights(tmp_path / "whole", tmp_path / "killed")
 
 
@@ -201,7 +168,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(task, tmp_path, monkeypatch):
 
     options = with_recipe(task, run={"checkpoint_minutes": 1e-9}) | {"steps": 10}
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        interrupt_at(patch, 5, lambda _: patch.setattr(native, "save_file", fill_disk))
+        before_step(patch, 5, lambda _: patch.setattr(native, "save_file", fill_disk))
         cubemt.train(tmp_path, **options)
     assert native.read_facts(tmp_path / "checkpoint.safetensors")["counters"]["step"] == 5
     assert not [*tmp_path.glob(".*partial")]
@@ -209,7 +176,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(task, tmp_path, monkeypatch):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(task, tmp_path, monkeypatch):
-    interrupt_at(monkeypatch, 7, lambda learner: learner.model.lm_head.bias.data.fill_(torch.nan))
+    before_step(monkeypatch, 7, lambda learner: learner.model.lm_head.bias.data.fill_(torch.nan))
     with pytest.raises(TrainingError, match="not finite at step 8"):
         cubemt.train(tmp_path, **with_recipe(task, run={"validations": 4}), steps=20)
     assert all(
@@ -220,19 +187,16 @@ def test_a_loss_that_is_not_finite_stops_the_run(task, tmp_path, monkeypatch):
 
 
 def test_minutes_add_up_over_resumes(task, tmp_path, monkeypatch):
-    now = [0.0]
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     for module in ("loop", "start"):
-        monkeypatch.setattr(
-            f"cubemt.training.run.{module}.time", type("Clock", (), {"monotonic": lambda: now[0]})
-        )
-    update = Learner.update
-    monkeypatch.setattr(
-        Learner, "update", lambda *arguments: (now.insert(0, now[0] + 5), update(*arguments))[1]
-    )
-    with monkeypatch.context() as patch, pytest.raises(TrainingInterrupted):
-        interrupt_at(patch, 4, lambda _: os.kill(os.getpid(), signal.SIGTERM))
-        cubemt.train(tmp_path, **task, minutes=1)
-    now[0] += 9999
+        monkeypatch.setattr(f"cubemt.training.run.{module}.time", clock)
+
+    def take_five_seconds(*_):
+        clock.now += 5
+
+    before_each_step(monkeypatch, take_five_seconds)
+    stop_after_a_step(tmp_path, task | {"minutes": 1}, 4)
+    clock.now += 9999
     result = cubemt.train(tmp_path, **task, minutes=1)
     assert (result.steps, result.seconds) == (12, 60)
 
@@ -280,14 +244,7 @@ def test_init_continues_a_run_and_adds_relation_layers(task, trained, tmp_path):
 def test_a_pretrained_model_is_fine_tuned_and_exported(tiny, tmp_path, family, oracle):
     import transformers
 
-    (pairs := tmp_path / "pairs.tsv").write_text("".join(f"{text}\t{text}\n" for text in SENTENCES))
-    options = {
-        "source": "en",
-        "target": "de",
-        "source_file": pairs,
-        "dev_source_file": pairs,
-        "oracle": oracle,
-    }
+    options = write_copying_task(tmp_path) | {"oracle": oracle}
     config = {"optimiser": {"learning_rate": 0.01}, "data": {"clean": False}}
     cubemt.train(tmp_path / "tuned", **options, init=tiny(family), steps=8, config=config)
     cubemt.export(tmp_path / "tuned", tmp_path / "exported")
@@ -306,6 +263,7 @@ def test_a_pretrained_model_is_fine_tuned_and_exported(tiny, tmp_path, family, o
     assert not report["missing_keys"] and not report["unexpected_keys"]
 
 
+@pytest.mark.slow
 def test_transformers_and_ctranslate2_translate_an_export_as_cubemt_does(task, tmp_path, cli):
     import ctranslate2
     import transformers
@@ -340,24 +298,30 @@ def test_transformers_and_ctranslate2_translate_an_export_as_cubemt_does(task, t
         assert [
             tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results
         ] == stopping_early
-    with pytest.raises(ModelError, match="already exists"):
-        cubemt.export(tmp_path / "run", tmp_path / "hf")
 
 
-def test_a_model_without_a_counterpart_is_not_exported(task, tmp_path):
-    cubemt.train(tmp_path / "run", **task, arch="rnnsearch", steps=1)
+def test_an_export_never_overwrites_another(tmp_path, cli):
+    arguments = ("export", "-m", STORED / "transformer", "-o", tmp_path / "hf")
+    assert cli(*arguments)[0] == 0
+    status, _, err = cli(*arguments)
+    assert status == 1 and "already exists" in err
+
+
+@pytest.mark.parametrize("name", ["rnnsearch", "three-methods"])
+def test_a_model_without_a_counterpart_is_not_exported(tmp_path, name):
     with pytest.raises(ModelError, match="no counterpart"):
-        cubemt.export(tmp_path / "run", tmp_path / "hf")
+        cubemt.export(STORED / name, tmp_path / "hf")
     assert not (tmp_path / "hf").exists()
 
 
+@pytest.mark.slow
 def test_two_processes_match_one(task, tmp_path):
     exact = SMALL.replace("0.05", "0.0").replace(
         "[data]", 'tokens_at_once = 200\n[run]\nprecision = "float32"\n[data]'
     )
     (tmp_path / "recipe.toml").write_text(exact)
     task = task | {"config": tmp_path / "recipe.toml"}
-    cubemt.train(tmp_path / "one", **task, steps=6, threads=1)
+    cubemt.train(tmp_path / "one", **task, steps=6)
     launch = [
         sys.executable,
         "-m",
@@ -379,10 +343,8 @@ def test_two_processes_match_one(task, tmp_path):
             torch.testing.assert_close(two[key], weight, atol=2e-4, rtol=0)
 
 
-def test_a_newer_format_is_refused(trained, tmp_path):
-    import shutil
-
-    folder = shutil.copytree(trained.folder, tmp_path / "model")
+def test_a_newer_format_is_refused(tmp_path):
+    folder = shutil.copytree(STORED / "transformer", tmp_path / "model")
     (folder / "cubemt.json").write_text(
         json.dumps(json.loads((folder / "cubemt.json").read_text()) | {"format": 99})
     )

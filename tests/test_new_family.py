@@ -1,0 +1,104 @@
+"""Adding a family takes one class and one line in the registry."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from counting import made_up, write_task
+from safetensors.torch import load_file, save_file
+
+import cubemt
+from cubemt import ModelError, Translator
+from cubemt.checkpoints import families
+from cubemt.checkpoints.families.bart import bart_config
+from cubemt.checkpoints.families.base import Family
+from cubemt.checkpoints.families.names import NameTable, Projections
+from cubemt.checkpoints.opening import open_checkpoint
+from cubemt.text.tokenizer import Tokenizer
+from cubemt.text.vocabulary import SentencePieceVocabulary
+from cubemt.training.run.folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
+ORIGINAL = Path(__file__).parent / "stored" / "format-1" / "transformer"
+PAIR = {"source": "en", "target": "eo"}
+# From Marian's tensor names to the made-up family's.
+RENAMES = {"model.": "net.", "layers.": "", "_layer_norm": ".ln", "_proj": "", "fc": "mlp"}
+
+
+class MadeUp(Family):
+    titles = ("MadeUp",)
+    model_types = ("made_up",)
+    embedding_prefix = "net."
+    fine_tuning_rate = 1e-4
+
+    def tokenizer(self, folder, settings):
+        vocabulary = SentencePieceVocabulary(folder / "pieces.model")
+        return Tokenizer(vocabulary, vocabulary, bos_id=vocabulary.size, eos_id=0)
+
+    def config(self, settings, tokenizer):
+        return replace(bart_config(settings), pre_norm=False, banned_ids=(tokenizer.bos_id,))
+
+    def layer_names(self, config):
+        def projections(block):
+            return Projections(f"{block}.q", f"{block}.k", f"{block}.v", f"{block}.out")
+
+        table = NameTable(config)
+        for stack, layers in table.depths.items():
+            for depth in range(layers):
+                layer = f"net.{stack}.{depth}"
+                block = f"{layer}.self_attn"
+                table.self_attention(stack, depth, projections(block), f"{block}.ln")
+                if stack == "decoder":
+                    block = f"{layer}.encoder_attn"
+                    table.cross_attention(depth, projections(block), f"{block}.ln")
+                norm = f"{layer}.final.ln"
+                table.feed_forward(stack, depth, [f"{layer}.mlp1"], f"{layer}.mlp2", norm)
+        return table.names
+
+
+def renamed(name):
+    for old, new in RENAMES.items():
+        name = name.replace(old, new)
+    return name
+
+
+def scores(folder):
+    return Translator(folder, precision="float32", threads=1, **PAIR).score(*made_up(8, 1))
+
+
+def test_a_new_family_is_read_fine_tuned_and_exported(tmp_path, monkeypatch):
+    marian, folder = tmp_path / "marian", tmp_path / "made-up"
+    cubemt.export(ORIGINAL, marian)
+    tensors = load_file(marian / "model.safetensors")
+    del tensors["final_logits_bias"]
+    save_file(tensors, marian / "model.safetensors")
+    folder.mkdir()
+    tensors = {renamed(name): tensor for name, tensor in tensors.items()}
+    save_file(tensors, folder / "model.safetensors")
+    settings = json.loads((marian / "config.json").read_text()) | {"model_type": "made_up"}
+    (folder / "config.json").write_text(json.dumps(settings))
+    (folder / "pieces.model").write_bytes((marian / "source.spm").read_bytes())
+    with pytest.raises(ModelError, match=r"'made_up'; cubemt reads T5, Marian, .* and its own"):
+        open_checkpoint(folder)
+
+    monkeypatch.setattr(families, "FAMILIES", [*families.FAMILIES, MadeUp()])
+    assert scores(folder) == scores(marian)
+    task = write_task(tmp_path) | {"config": {"data": {"held_out": 8}}, "threads": 1}
+    tuned = cubemt.train(tmp_path / "tuned", **task, init=folder, steps=2).folder
+    assert RunFolder(tuned).recipe().optimiser.learning_rate == MadeUp.fine_tuning_rate
+    assert isinstance(open_checkpoint(tuned).family, MadeUp)
+    cubemt.export(tuned, tmp_path / "exported")
+    assert load_file(tmp_path / "exported/model.safetensors").keys() == tensors.keys()
+    assert scores(tmp_path / "exported") == scores(tuned)
+
+
+def test_a_fine_tuned_t5_is_still_a_t5_and_has_a_prompt_for_its_new_pair(tiny, tmp_path):
+    task = write_task(tmp_path) | {"config": {"data": {"held_out": 1}}, "threads": 1}
+    task["config"]["optimiser"] = {"batch_tokens": 64}
+    tuned = open_checkpoint(cubemt.train(tmp_path / "run", **task, init=tiny("t5"), steps=1).folder)
+    assert tuned.family is open_checkpoint(tiny("t5")).family and tuned.family.suits_low_rank_head
+    assert (
+        tuned.tokenizer.source.decode(tuned.tokenizer.prompts["en", "eo"]) == "translate en to eo:"
+    )
+    assert open_checkpoint(ORIGINAL).family is None
