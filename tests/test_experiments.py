@@ -14,7 +14,8 @@ from counting import made_up
 
 from cubemt.backends.choosing import training_backend
 from cubemt.training.recipe import load_recipe
-from cubemt.training.run.sizing import new_config, size_run
+from cubemt.training.run.architectures import new_config
+from cubemt.training.run.sizing import size_run
 from experiments import __main__ as runner
 from experiments import lab, plots, searches, studies, tables
 from experiments.corpora import Corpus, read_corpora

@@ -20,6 +20,7 @@ from cubemt.training.data.scanning import scan_corpus
 from cubemt.training.data.vocabulary import train_vocabulary
 from cubemt.training.recipe import load_recipe
 from cubemt.training.run import sizing
+from cubemt.training.run.architectures import new_config
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
 PAIRS = [
@@ -147,8 +148,23 @@ def test_every_shipped_recipe_describes_a_model(path):
     recipe = load_recipe(path)
     sizing.size_run(recipe, 30_000_000, training_backend(torch.device("cuda")))
     with torch.device("meta"):
-        model = build_model(sizing.new_config(recipe, 1000))
+        model = build_model(new_config(recipe, 1000))
     written = tomllib.loads(path.read_text())
     width = written.get("model", {}).get("width", 512)  # the default for so large a corpus
     assert model.lm_head.weight.shape == (1000, width)
     assert len(model.relations.layers) == written.get("relation", {}).get("layers", 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"architecture": "rnnsearch", "pre_norm": False}, "pre_norm does not apply"),
+        ({"residual": False}, "only to rnnsearch"),
+        ({"width": 10, "heads": 4}, "multiple of model.heads"),
+    ],
+)
+def test_settings_that_do_not_suit_the_architecture_are_refused(model, message):
+    recipe = load_recipe({"model": model})
+    sizing.size_run(recipe, 1000, training_backend(torch.device("cpu")))
+    with pytest.raises(InputError, match=message):
+        new_config(recipe, 1000)

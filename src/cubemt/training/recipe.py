@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from cubemt.errors import InputError
 
+ArchitectureName = Literal["transformer", "rnnsearch"]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
@@ -18,6 +19,12 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    def default(self, **values: Any) -> None:
+        """Set those of some settings that are still open."""
+        for name, value in values.items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
 
 
 class Data(Section):
@@ -29,7 +36,7 @@ class Data(Section):
 
 
 class Model(Section):
-    architecture: Literal["transformer", "rnnsearch"] | None = None
+    architecture: ArchitectureName | None = None
     width: Annotated[int, Field(ge=4, multiple_of=2)] | None = None
     encoder_layers: Count | None = None
     decoder_layers: Count | None = None

@@ -24,6 +24,7 @@ from cubemt.training.data.scanning import Scan, scan_corpus
 from cubemt.training.data.vocabulary import train_vocabulary
 from cubemt.training.recipe import Recipe
 from cubemt.training.run import sizing
+from cubemt.training.run.architectures import check_init, continued_config, new_config
 from cubemt.training.run.continuing import inherit
 from cubemt.training.run.folder import DATA, DATA_FILES, RunFolder
 
@@ -82,7 +83,7 @@ def _write_all(
     """Write the tokeniser, the data and the model's description, and size `recipe` in place."""
     languages = corpus.languages
     if init:
-        sizing.check_init(recipe, init.config)
+        check_init(recipe, init.config)
         recipe.data.max_length = min(
             recipe.data.max_length, init.config.max_length - _SPECIAL_TOKENS
         )
@@ -100,10 +101,10 @@ def _write_all(
     tokens = counts["target_tokens"]
     if init:
         sizing.size_run(recipe, tokens, backend, init.config, init.family)
-        config = sizing.continued_config(recipe, init.config)
+        config = continued_config(recipe, init.config)
     else:
         sizing.size_run(recipe, tokens, backend)
-        config = sizing.new_config(recipe, native.read_tokenizer(stage, *languages).bos_id + 1)
+        config = new_config(recipe, native.read_tokenizer(stage, *languages).bos_id + 1)
     sizing.settle_precision(recipe, backend, pretrained=bool(init and init.family))
     stops_early = init.stops_early if init else False
     native.write_description(stage, config, *languages, stops_early=stops_early)

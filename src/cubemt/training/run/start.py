@@ -17,7 +17,7 @@ from cubemt.errors import InputError, TrainingInterrupted
 from cubemt.runtime.runtime import choose_threads
 from cubemt.training.data.pairs import Parallel
 from cubemt.training.optim.cluster import Cluster
-from cubemt.training.recipe import Recipe, load_recipe
+from cubemt.training.recipe import ArchitectureName, Recipe, load_recipe
 from cubemt.training.run.building import build_loop
 from cubemt.training.run.continuing import check_or_extend
 from cubemt.training.run.folder import RunFolder
@@ -104,7 +104,7 @@ def train(
     target_file: Files = None,
     dev_source_file: Files = None,
     dev_target_file: Files = None,
-    arch: Literal["transformer", "rnnsearch"] | None = None,
+    arch: ArchitectureName | None = None,
     init: PathLike | None = None,
     relation_layers: int | None = None,
     oracle: Literal["word", "sentence"] | None = None,
