@@ -20,6 +20,7 @@ lint: $(VENV)/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy benchmarks
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -10,9 +10,13 @@ import resource
 import subprocess
 import sys
 import time
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
@@ -30,81 +34,103 @@ class Setup:
     forced: tuple[int, ...] = ()
 
 
+class Engine(Protocol):
+    def translate(self, lines: list[str], *args: Any, **options: Any) -> list[str]: ...
+
+
 def output_limit(longest_source: int) -> int:
     return min(3 * longest_source + 16, 511)  # cubemt's own rule
 
 
-def load_tokenizer(setup: Setup):
+def load_tokenizer(setup: Setup) -> Any:
     from transformers import AutoTokenizer
 
     languages = {"src_lang": setup.source_code} if setup.forced else {}
     return AutoTokenizer.from_pretrained(setup.model, **languages)
 
 
+def decode(tokenizer: Any, token_ids: list[list[int]]) -> list[str]:
+    return tokenizer.batch_decode(
+        token_ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+    )
+
+
 class Cubemt:
-    def __init__(self, setup: Setup, precision: str | None = None):
+    def __init__(self, setup: Setup, **settings: Any) -> None:
         from cubemt import Translator
 
-        pair = {"source": setup.source, "target": setup.target}
         self.translator = Translator(
-            setup.model, precision=precision, device=setup.device, threads=setup.threads, **pair
+            setup.model,
+            source=setup.source,
+            target=setup.target,
+            device=setup.device,
+            threads=setup.threads,
+            **settings,
         )
 
-    def translate(self, lines, raw=True, **options):
-        import warnings
-
+    def translate(self, lines: list[str], raw: bool = True, **options: Any) -> list[str]:
         with warnings.catch_warnings(action="ignore"):
             return self.translator.translate(lines, raw=raw, **options)
 
 
 class CTranslate2:
-    def __init__(self, setup: Setup, workers: int):
+    def __init__(self, setup: Setup, workers: int) -> None:
         import ctranslate2
 
-        self.setup, self.tokenizer = setup, load_tokenizer(setup)
-        threads = {"inter_threads": workers, "intra_threads": setup.threads // workers}
-        self.translator = ctranslate2.Translator(setup.converted, compute_type="int8", **threads)
+        self.setup = setup
+        self.tokenizer = load_tokenizer(setup)
+        self.translator = ctranslate2.Translator(
+            setup.converted,
+            compute_type="int8",
+            inter_threads=workers,
+            intra_threads=setup.threads // workers,
+        )
 
-    def translate(self, lines, beam, batch=32, max_length=256):
-        tokenizer = self.tokenizer
-        encoded = tokenizer([self.setup.prompt + line for line in lines])["input_ids"]
-        forced = tokenizer.convert_ids_to_tokens([*self.setup.forced])
+    def _tokens(self, *args: Any, **options: Any) -> list[list[str]]:
+        token_ids = self.tokenizer(*args, **options)["input_ids"]
+        return [self.tokenizer.convert_ids_to_tokens(ids) for ids in token_ids]
+
+    def _source_tokens(self, lines: list[str]) -> list[list[str]]:
+        return self._tokens([self.setup.prompt + line for line in lines])
+
+    def translate(
+        self, lines: list[str], beam: int, batch: int = 32, max_length: int = 256
+    ) -> list[str]:
+        sources = self._source_tokens(lines)
+        forced = self.tokenizer.convert_ids_to_tokens([*self.setup.forced])
         results = self.translator.translate_batch(
-            [tokenizer.convert_ids_to_tokens(ids) for ids in encoded],
+            sources,
             target_prefix=[forced] * len(lines) if forced else None,
             beam_size=beam,
             max_batch_size=batch,
-            max_decoding_length=min(max_length, output_limit(max(map(len, encoded)))),
+            max_decoding_length=min(max_length, output_limit(max(map(len, sources)))),
         )
-        ids = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
-        return tokenizer.batch_decode(
-            ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
+        ids = [self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        return decode(self.tokenizer, ids)
 
-    def score(self, sources, targets, batch=32):
-        tokenizer = self.tokenizer
-        encoded = (
-            tokenizer([self.setup.prompt + line for line in sources])["input_ids"],
-            tokenizer(text_target=targets, add_special_tokens=False)["input_ids"],
+    def score(self, sources: list[str], targets: list[str], batch: int = 32) -> object:
+        return self.translator.score_batch(
+            self._source_tokens(sources),
+            self._tokens(text_target=targets, add_special_tokens=False),
+            max_batch_size=batch,
         )
-        tokens = ([*map(tokenizer.convert_ids_to_tokens, side)] for side in encoded)
-        return self.translator.score_batch(*tokens, max_batch_size=batch)
 
 
 class Transformers:
-    def __init__(self, setup: Setup):
+    def __init__(self, setup: Setup) -> None:
         import torch
         from transformers import AutoModelForSeq2SeqLM
 
         torch.set_num_threads(setup.threads)
-        self.setup, self.tokenizer = setup, load_tokenizer(setup)
-        self.model = AutoModelForSeq2SeqLM.from_pretrained(
-            setup.model, dtype=torch.float32 if setup.device == "cpu" else torch.bfloat16
-        ).to(setup.device)
+        self.setup = setup
+        self.tokenizer = load_tokenizer(setup)
+        dtype = torch.float32 if setup.device == "cpu" else torch.bfloat16
+        self.model = AutoModelForSeq2SeqLM.from_pretrained(setup.model, dtype=dtype)
+        self.model.to(setup.device)
 
-    def translate(self, lines, beam, batch=16):
+    def translate(self, lines: list[str], beam: int, batch: int = 16) -> list[str]:
         order = sorted(range(len(lines)), key=lambda index: len(lines[index]))
-        outputs = {}
+        outputs: dict[int, str] = {}
         for start in range(0, len(order), batch):
             indices = order[start : start + batch]
             texts = [self.setup.prompt + lines[index] for index in indices]
@@ -116,10 +142,7 @@ class Transformers:
                 max_new_tokens=output_limit(inputs["input_ids"].shape[1]),
                 forced_bos_token_id=next(iter(self.setup.forced), None),
             )
-            texts = self.tokenizer.batch_decode(
-                ids.tolist(), skip_special_tokens=True, clean_up_tokenization_spaces=False
-            )
-            outputs.update(zip(indices, texts, strict=True))
+            outputs.update(zip(indices, decode(self.tokenizer, ids.tolist()), strict=True))
         return [outputs[index] for index in range(len(lines))]
 
 
@@ -130,7 +153,9 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def _serve(connection, kind, setup, settings):
+def _serve(
+    connection: Connection, kind: Callable[..., Engine], setup: Setup, settings: dict[str, Any]
+) -> None:
     engine = kind(setup, **settings)
     with suppress(EOFError):  # the benchmark has dropped this engine
         while request := connection.recv():
@@ -143,20 +168,20 @@ def _serve(connection, kind, setup, settings):
 class Served:
     """An engine in another process."""
 
-    def __init__(self, kind, setup: Setup, **settings):
+    def __init__(self, kind: Callable[..., Engine], setup: Setup, **settings: Any) -> None:
         context = multiprocessing.get_context("spawn")
         self.connection, other_end = context.Pipe()
         context.Process(target=_serve, args=(other_end, kind, setup, settings), daemon=True).start()
         other_end.close()
-        self.peak = 0.0
+        self.peak = 0.0  # megabytes
 
-    def run(self, lines, **options):
+    def run(self, lines: list[str], **options: Any) -> tuple[list[str], float]:
         """Return the translations and the seconds they took, tokenising included."""
         self.connection.send((lines, options))
         outputs, seconds, self.peak = self.connection.recv()
         return outputs, seconds
 
-    def close(self):
+    def close(self) -> None:
         self.connection.send(None)
 
 
@@ -166,25 +191,28 @@ def describe(model: str, source: str, target: str, threads: int, device: str = "
 
     checkpoint = open_checkpoint(model)
     frame = checkpoint.tokenizer.frame(source, target)
-    prompt = "" if frame.forced else checkpoint.tokenizer.source.decode(frame.before)
+    prompt = ""
     if frame.before and not frame.forced:
-        prompt = f"{prompt or f'>>{frame.target}<<'} "
-    return Setup(model, source, target, threads, device, "", prompt, frame.source, frame.forced)
+        prefix = checkpoint.tokenizer.source.decode(frame.before)  # T5's; a Marian tag is dropped
+        prompt = f"{prefix} " if prefix else f">>{frame.target}<< "
+    return Setup(
+        model,
+        source,
+        target,
+        threads,
+        device,
+        prompt=prompt,
+        source_code=frame.source,
+        forced=frame.forced,
+    )
 
 
 def prepare(model: str, source: str, target: str, threads: int, scratch: Path) -> Setup:
     """Describe a model, and convert it for CTranslate2."""
     converted = scratch / "ctranslate2"
-    converter = [
-        sys.executable,
-        "-m",
-        "ctranslate2.converters.transformers",
-        "--quantization",
-        "int8",
-    ]
-    subprocess.run(
-        [*converter, "--model", model, "--output_dir", converted], check=True, capture_output=True
-    )
+    converter = [sys.executable, "-m", "ctranslate2.converters.transformers"]
+    options = ["--model", model, "--quantization", "int8", "--output_dir", str(converted)]
+    subprocess.run([*converter, *options], check=True, capture_output=True)
     return replace(describe(model, source, target, threads), converted=str(converted))
 
 

@@ -3,50 +3,63 @@
 python benchmarks/serving.py SOURCE [-m MODEL --from en --to de]
 """
 
-import argparse
 import asyncio
 import json
 import subprocess
 import sys
-import time
 import warnings
 from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import Any
 
 import psutil
+from common import seconds, timed, translation_parser
 
 from cubemt import Translator
 from cubemt.text.files import read_lines
 
 CLIENTS = 32
+MALFORMED = [b"{", b'{"q": 5}', b'{"q": "a", "source": "xx"}']
 
 
 class Client:
     """A minimal keep-alive HTTP client, so that the load generator leaves the cores alone."""
 
     def __init__(self, port: int) -> None:
-        self.port, self.streams = port, None
+        self._port = port
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
-    async def send(self, body: bytes) -> None:
-        self.streams = self.streams or await asyncio.open_connection("127.0.0.1", self.port)
+    async def send(self, body: bytes) -> asyncio.StreamReader:
+        if self._streams is None:
+            self._streams = await asyncio.open_connection("127.0.0.1", self._port)
+        reader, writer = self._streams
         head = "POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
         head += f"\r\nContent-Length: {len(body)}"
-        self.streams[1].write(head.encode() + b"\r\n\r\n" + body)
+        writer.write(head.encode() + b"\r\n\r\n" + body)
+        return reader
 
-    async def ask(self, body: bytes) -> tuple[int, dict]:
-        await self.send(body)
-        head = (await self.streams[0].readuntil(b"\r\n\r\n")).lower()
+    async def ask(self, body: bytes) -> tuple[int, dict[str, Any]]:
+        """Return the status and the answer."""
+        reader = await self.send(body)
+        head = (await reader.readuntil(b"\r\n\r\n")).lower()
+        status = int(head.split()[1])
         size = int(head.split(b"content-length:")[1].split()[0])
-        return int(head.split()[1]), json.loads(await self.streams[0].readexactly(size))
+        return status, json.loads(await reader.readexactly(size))
 
     def hang_up(self) -> None:
-        if self.streams:
-            self.streams[1].close()
-        self.streams = None
+        if self._streams:
+            _, writer = self._streams
+            writer.close()
+        self._streams = None
 
 
-async def in_parallel(port: int, count: int, act) -> None:
+def request_body(q: str | list[str], source: str | None, target: str | None) -> bytes:
+    return json.dumps({"q": q, "source": source, "target": target}).encode()
+
+
+async def in_parallel(port: int, count: int, act: Callable[[Client, int], Awaitable[None]]) -> None:
+    """Share the numbers up to `count` among the clients."""
     numbers = iter(range(count))
 
     async def run() -> None:
@@ -59,84 +72,100 @@ async def in_parallel(port: int, count: int, act) -> None:
 
 
 @contextmanager
-def served(model: str, source: str = "en", target: str = "de"):
+def served(
+    model: str, source: str = "en", target: str = "de"
+) -> Iterator[tuple[psutil.Process, int]]:
     """Start a server, and yield its process and its port."""
     options = ["-m", model, "--port", "0", "--from", source, "--to", target]
     command = [sys.executable, "-m", "cubemt", "serve", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
+            assert server.stderr
             address = next(line for line in server.stderr if "serving on" in line)
-            yield server, int(address.rpartition(":")[2])
+            yield psutil.Process(server.pid), int(address.rpartition(":")[2])
         finally:
             server.terminate()
 
 
+class Load:
+    """Requests to one server, whose answers are checked against the library's."""
+
+    def __init__(self, translator: Translator, server: psutil.Process, port: int) -> None:
+        self._translator = translator
+        self._server = server
+        self._port = port
+        self._outcomes: Counter[str] = Counter()
+
+    def _body(self, text: str) -> bytes:
+        return request_body(text, self._translator.source, self._translator.target)
+
+    async def _check(self, client: Client, text: str, expected: str) -> None:
+        status, answer = await client.ask(self._body(text))
+        right = status == 200 and answer["translatedText"] == expected
+        self._outcomes["right" if right else "WRONG"] += 1
+
+    def _race(self, texts: list[str]) -> tuple[float, float]:
+        """The library's seconds for one call, and the server's for a request for each text."""
+        library, expected = timed(self._translator.translate, texts)
+
+        async def act(client: Client, number: int) -> None:
+            await self._check(client, texts[number], expected[number])
+
+        return library, seconds(asyncio.run, in_parallel(self._port, len(texts), act))
+
+    def throughput(self, lines: list[str], per_round: int) -> None:
+        self._outcomes.clear()
+        stride = max(2, len(lines) // per_round)
+        rounds = [lines[first::stride][:per_round] for first in (0, 1)]
+        races = [self._race(texts) for texts in rounds]
+        count = sum(map(len, rounds))
+        library = count / sum(taken for taken, _ in races)
+        remote = count / sum(taken for _, taken in races)
+        print(
+            f"library {library:.1f} sentences/s;",
+            f"{CLIENTS} clients {remote:.1f}: {remote / library:.0%}",
+            dict(self._outcomes),
+        )
+
+    def soak(self, texts: list[str], expected: list[str], requests: int) -> None:
+        """A tenth of the requests are malformed, and a tenth hang up."""
+        self._outcomes.clear()
+        memory = []
+
+        async def act(client: Client, number: int) -> None:
+            line = number % len(texts)
+            if number % 10 == 3:
+                status, _ = await client.ask(MALFORMED[number % len(MALFORMED)])
+                self._outcomes["refused" if status == 400 else "WRONG"] += 1
+            elif number % 10 == 7:
+                await client.send(self._body(texts[line]))
+                await asyncio.sleep(0.002 * (number % 7))
+                client.hang_up()
+                self._outcomes["abandoned"] += 1
+            else:
+                await self._check(client, texts[line], expected[line])
+            if (number + 1) % max(1, requests // 5) == 0:
+                memory.append(round(self._server.memory_info().rss / 2**20))
+
+        asyncio.run(in_parallel(self._port, requests, act))
+        print(f"soak: {dict(self._outcomes)}; resident MB after each fifth: {memory}")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("source", type=Path)
-    parser.add_argument("-m", "--model", default="google-t5/t5-small")
-    parser.add_argument("--from", dest="by", default="en")
-    parser.add_argument("--to", default="de")
+    parser = translation_parser(__doc__)
     parser.add_argument("--lines", type=int, default=1000, help="for each of two rounds")
     parser.add_argument("--soak", type=int, default=10_000, help="requests")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     lines = [line for line in read_lines(arguments.source) if line.strip()]
-    pair = {"source": arguments.by, "target": arguments.to}
-    translator = Translator(arguments.model, **pair)
+    source, target = arguments.source_language, arguments.target_language
+    translator = Translator(arguments.model, source=source, target=target)
     short = sorted(lines, key=len)[:500]
-    expected = dict(zip(short, translator.translate(short), strict=True))
-    outcomes, memory = Counter(), []
-
-    async def translate(client: Client, text: str) -> None:
-        status, answer = await client.ask(json.dumps({"q": text, **pair}).encode())
-        outcomes[
-            "right" if status == 200 and answer["translatedText"] == expected[text] else "WRONG"
-        ] += 1
-
-    async def mixed(client: Client, number: int) -> None:
-        if number % 10 == 3:
-            status, _ = await client.ask(
-                [b"{", b'{"q": 5}', b'{"q": "a", "source": "xx"}'][number % 3]
-            )
-            outcomes["refused" if status == 400 else "WRONG"] += 1
-        elif number % 10 == 7:
-            await client.send(json.dumps({"q": short[number % len(short)], **pair}).encode())
-            await asyncio.sleep(0.002 * (number % 7))
-            client.hang_up()
-            outcomes["abandoned"] += 1
-        else:
-            await translate(client, short[number % len(short)])
-        if (number + 1) % max(1, arguments.soak // 5) == 0:
-            memory.append(round(psutil.Process(server.pid).memory_info().rss / 2**20))
-
-    with served(arguments.model, arguments.by, arguments.to) as (server, port):
-        library = remote = count = 0
-        for turn in (0, 1):
-            texts = lines[turn :: max(2, len(lines) // arguments.lines)][: arguments.lines]
-            started = time.perf_counter()
-            expected.update(zip(texts, translator.translate(texts), strict=True))
-            between = time.perf_counter()
-            asyncio.run(
-                in_parallel(
-                    port, len(texts), lambda client, n, texts=texts: translate(client, texts[n])
-                )
-            )
-            library, remote, count = (
-                library + between - started,
-                remote + time.perf_counter() - between,
-                count + len(texts),
-            )
-        print(
-            f"library {count / library:.1f} sentences/s;",
-            f"{CLIENTS} clients {count / remote:.1f}: {library / remote:.0%}",
-            dict(outcomes),
-        )
-        outcomes.clear()
-        asyncio.run(in_parallel(port, arguments.soak, mixed))
-        print(f"soak: {dict(outcomes)}; resident MB after each fifth: {memory}")
+    expected = translator.translate(short)  # which also warms the library up
+    with served(arguments.model, source, target) as (server, port):
+        load = Load(translator, server, port)
+        load.throughput(lines, arguments.lines)
+        load.soak(short, expected, arguments.soak)
 
 
 if __name__ == "__main__":

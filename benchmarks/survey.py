@@ -6,31 +6,29 @@ TRANSFORMER is a model trained on the English-German captions. cubemt runs at it
 CTranslate2 at int8 and beam 4, on the same sentences as plain lines. The report is Markdown.
 """
 
-import argparse
 import asyncio
 import html
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections import Counter
-from functools import partial
-from itertools import chain, cycle, islice, product
+from itertools import chain, cycle, islice, product, starmap
 from pathlib import Path
+from typing import Any
 
+from common import column_medians, new_parser, seconds
 from engines import CTranslate2, prepare
-from serving import Client, served
+from serving import Client, request_body, served
 from shapes import multiply_adds, peak_rate, write_opus_shaped
 
 import cubemt
 from cubemt.text.files import read_lines
 
-THREADS = os.cpu_count()
+THREADS = os.cpu_count() or 1
 PEER_LINES = 1000  # at most; its rate is then applied to the rest
 DOCUMENTS = {
     "md": lambda number, line: f"- **{number}.** {line}\n",
@@ -42,13 +40,7 @@ DOCUMENTS = {
 }
 
 
-def seconds(action, *arguments, **options) -> float:
-    started = time.perf_counter()
-    action(*arguments, **options)
-    return time.perf_counter() - started
-
-
-def command(*arguments, program="cubemt") -> float:
+def command_seconds(*arguments: object, program: str = "cubemt") -> float:
     line = [sys.executable, "-m", program, *map(str, arguments)]
     return seconds(subprocess.run, line, check=True, capture_output=True)
 
@@ -58,8 +50,11 @@ def take(lines: list[str], count: int) -> list[str]:
     return [*islice(cycle(lines[:: max(1, len(lines) // count)]), count)]
 
 
-def report(model: str, case: str, count: int, own: float, other: float | None, rival="") -> None:
-    against = f"{rival}{count / other:,.1f} | {other / own:.2f}x" if other else " | "
+def report(
+    model: str, case: str, count: int, own: float, baseline: float | None = None, label: str = ""
+) -> None:
+    """Print a row, from cubemt's and the baseline's seconds for `count` sentences."""
+    against = f"{label}{count / baseline:,.1f} | {baseline / own:.2f}x" if baseline else " | "
     print(f"| {model} | {case} | {count:,} | {count / own:,.1f} | {against} |", flush=True)
 
 
@@ -67,15 +62,17 @@ class Pair:
     """One model in both engines."""
 
     def __init__(self, name: str, model: str, scratch: Path, exported: str | None = None) -> None:
-        self.name, self.model = name, model
-        (scratch := scratch / name).mkdir()
-        self.setup = prepare(exported or model, "en", "de", THREADS, scratch)
+        self.name = name
+        self.model = model
+        folder = scratch / name
+        folder.mkdir()
+        self.setup = prepare(exported or model, "en", "de", THREADS, folder)
         self.own = cubemt.Translator(model, source="en", target="de")
         self.peer = CTranslate2(self.setup, workers=THREADS)
         self.own.translate(["Warm up."], max_length=4)
         self.peer.translate(["Warm up."], beam=4, max_length=4)
 
-    def peer_seconds(self, lines: list[str], beam: int = 4, **options) -> float:
+    def peer_seconds(self, lines: list[str], beam: int = 4, **options: Any) -> float:
         sample = take(lines, min(len(lines), PEER_LINES))
         return seconds(self.peer.translate, sample, beam, **options) * len(lines) / len(sample)
 
@@ -84,18 +81,19 @@ class Pair:
         own = seconds(self.own.translate, texts)
         report(self.name, case, len(lines), own, self.peer_seconds(lines))
 
-    def one_at_a_time(self, lines: list[str], **options) -> None:
+    def one_at_a_time(self, lines: list[str], **options: Any) -> None:
         peers = [self.peer, CTranslate2(self.setup, workers=1)]
         limit = {"max_length": options["max_length"]} if options else {}
-        engines = [
-            partial(self.own.translate, **options),
-            *(partial(peer.translate, beam=4, **limit) for peer in peers),
-        ]
-        times = [[seconds(engine, [line]) for engine in engines] for line in lines]
-        own, *others = map(statistics.median, zip(*times, strict=True))
+
+        def take_turns(line: str) -> list[float]:
+            own = seconds(self.own.translate, [line], **options)
+            return [own, *(seconds(peer.translate, [line], beam=4, **limit) for peer in peers)]
+
+        own, *others = column_medians(map(take_turns, lines))
         report(self.name, "One sentence at a time", 1, own, min(others))
 
     def score(self, sources: list[str], targets: list[str]) -> float:
+        """Report on scoring, and return the peer's seconds."""
         sample = slice(0, PEER_LINES)
         other = seconds(self.peer.score, sources[sample], targets[sample])
         other *= len(sources) / len(sources[sample])
@@ -118,8 +116,9 @@ def pretrained_models(
 
     # Random weights never end a sentence nor let `cube` prune, so this fixes search and length.
     write_opus_shaped(scratch / "opus")
-    opus, lines = Pair("OPUS-MT's shape", str(scratch / "opus"), scratch), take(news, 128)
-    fixed = {"search": "beam", "raw": True, "max_length": 25}
+    opus = Pair("OPUS-MT's shape", str(scratch / "opus"), scratch)
+    lines = take(news, 128)
+    fixed: dict[str, Any] = {"search": "beam", "raw": True, "max_length": 25}
     for beam in (4, 1):
         own = seconds(opus.own.translate, lines, beam=beam, **fixed)
         other = opus.peer_seconds(lines, beam, max_length=25)
@@ -129,115 +128,148 @@ def pretrained_models(
 
 def glossary_of(sources: list[str], targets: list[str]) -> dict[str, str]:
     """Up to 200 German nouns, each with an English word that it usually goes with."""
-    english, german = (
-        [{*re.findall(pattern, line)} for line in side]
-        for pattern, side in ((r"\b[a-z]{4,}", sources), (r"(?<= )[A-Z]\w{3,}", targets))
-    )
+    english = [{*re.findall(r"\b[a-z]{4,}", line)} for line in sources]
+    german = [{*re.findall(r"(?<= )[A-Z]\w{3,}", line)} for line in targets]
     counts = Counter(chain(*english, *german))
     together = Counter(chain.from_iterable(map(product, english, german)))
     usual = [
-        pair for pair, count in together.most_common() if 4 * count > sum(map(counts.get, pair))
+        (word, noun)
+        for (word, noun), count in together.most_common()
+        if 4 * count > counts[word] + counts[noun]
     ]
-    return dict(reversed(usual[:200]))
+    return dict(reversed(usual[:200]))  # so that a word keeps its commonest noun
 
 
-def features(pair: Pair, sources: list[str], targets: list[str], scratch: Path) -> None:
+def write_lines(path: Path, lines: list[str]) -> Path:
+    path.write_text("\n".join(lines) + "\n", "utf-8")
+    return path
+
+
+async def ask_in_turn(port: int, lines: list[str], per_request: int) -> None:
+    client = Client(port)
+    for at in range(0, len(lines), per_request):
+        status, answer = await client.ask(request_body(lines[at : at + per_request], "en", "de"))
+        assert status == 200, answer
+    client.hang_up()
+
+
+class Features:
     """A small model shows what the text handling and the interfaces cost."""
-    name, count, each = pair.name, len(sources), pair.peer_seconds(sources) / len(sources)
-    files = {"en": sources, "de": targets, "one": sources[:1]}
-    english, german, one = paths = [scratch / f"lines.{key}" for key in files]
-    for path, lines in zip(paths, files.values(), strict=True):
-        path.write_text("\n".join(lines) + "\n", "utf-8")
-    model, out = ("-m", pair.model), scratch / "out"
 
-    report(name, "Captions", count, seconds(pair.own.translate, sources), each * count)
-    report(
-        name, "Command", count, command("translate", *model, "-i", english, "-o", out), each * count
-    )
-    pair.one_at_a_time(take(sources, 50))
-    report(name, "Command, from its start", 1, command("translate", *model, "-i", one), None)
-    other = pair.score(sources, targets)
-    sides = ("--source", english, "--target", german)
-    report(name, "Score command", count, command("score", *model, *sides), other)
+    def __init__(self, pair: Pair, sources: list[str], targets: list[str], scratch: Path) -> None:
+        self.pair = pair
+        self.sources = sources
+        self.targets = targets
+        self.scratch = scratch
+        self.sample = take(sources, min(len(sources), 3000))  # for the slower cases
+        self.source_file = write_lines(scratch / "lines.en", sources)
+        self.target_file = write_lines(scratch / "lines.de", targets)
+        self.sides = ("--source", self.source_file, "--target", self.target_file)
+        self.output_file = scratch / "out"
+        self.peer_seconds_each = pair.peer_seconds(sources) / len(sources)
 
-    some = take(sources, min(count, 3000))
-    terms = glossary_of(some, take(targets, len(some)))
-    own = seconds(pair.own.translate, some, glossary=terms)
-    report(name, f"A glossary of {len(terms)} terms", len(some), own, each * len(some))
-    own = seconds(pair.own.translate_detailed, some)
-    report(name, "With alignments", len(some), own, each * len(some))
-    for kind, write in DOCUMENTS.items():
-        (path := scratch / f"document.{kind}").write_text(
-            "".join(map(write, range(count), some)), "utf-8"
-        )
-        own = seconds(cubemt.translate_document, pair.own, path, scratch / f"out.{kind}")
-        report(name, f"A .{kind} document", len(some), own, each * len(some))
+    def survey(self) -> None:
+        self._plain_lines()
+        self._text_handling()
+        self._server()
+        self._other_commands()
 
-    async def ask(port: int, size: int, lines: list[str]) -> None:
-        client = Client(port)
-        for at in range(0, len(lines), size):
-            body = {"q": lines[at : at + size], "source": "en", "target": "de"}
-            status, answer = await client.ask(json.dumps(body).encode())
-            assert status == 200, answer
-        client.hang_up()
+    def _against_peer(self, case: str, lines: list[str], own: float) -> None:
+        report(self.pair.name, case, len(lines), own, self.peer_seconds_each * len(lines))
 
-    with served(pair.model) as (_, port):
-        for size, lines in ((100, some), (1, some[:200])):
-            own = seconds(asyncio.run, ask(port, size, lines))
-            other = each * len(lines) if size > 1 else None
-            report(name, f"Server, one client, {size} to a request", len(lines), own, other)
+    def _plain_lines(self) -> None:
+        pair = self.pair
+        self._against_peer("Captions", self.sources, seconds(pair.own.translate, self.sources))
+        translate = ("translate", "-m", pair.model)
+        own = command_seconds(*translate, "-i", self.source_file, "-o", self.output_file)
+        self._against_peer("Translate command", self.sources, own)
 
-    own = command("evaluate", "--reference", german, "--to", "de", out)
-    other = command(german, "-i", out, "-m", "bleu", "chrf", program="sacrebleu")
-    report("", "Evaluate command", count, own, other, "sacreBLEU: ")
-    own = command(
-        "train", "--from", "en", "--to", "de", *sides, "--steps", 1, "-o", scratch / "run"
-    )
-    report("", "Train command, to the end of a one-step run", count, own, None)
+        pair.one_at_a_time(take(self.sources, 50))
+        one_line = write_lines(self.scratch / "one.en", self.sources[:1])
+        own = command_seconds(*translate, "-i", one_line)
+        report(pair.name, "Translate command, start-up included", 1, own)
+
+        peer = pair.score(self.sources, self.targets)
+        own = command_seconds("score", "-m", pair.model, *self.sides)
+        report(pair.name, "Score command", len(self.sources), own, peer)
+
+    def _text_handling(self) -> None:
+        translator = self.pair.own
+        lines = self.sample
+        terms = glossary_of(lines, take(self.targets, len(lines)))
+        own = seconds(translator.translate, lines, glossary=terms)
+        self._against_peer(f"A glossary of {len(terms)} terms", lines, own)
+        self._against_peer("With alignments", lines, seconds(translator.translate_detailed, lines))
+        for kind, entry in DOCUMENTS.items():
+            path = self.scratch / f"document.{kind}"
+            path.write_text("".join(starmap(entry, enumerate(lines))), "utf-8")
+            own = seconds(cubemt.translate_document, translator, path, path.with_stem("out"))
+            self._against_peer(f"A .{kind} document", lines, own)
+
+    def _server(self) -> None:
+        with served(self.pair.model) as (_, port):
+            own = seconds(asyncio.run, ask_in_turn(port, self.sample, 100))
+            self._against_peer("Server, one client, 100 to a request", self.sample, own)
+            lines = self.sample[:200]
+            own = seconds(asyncio.run, ask_in_turn(port, lines, 1))
+            report(self.pair.name, "Server, one client, 1 to a request", len(lines), own)
+
+    def _other_commands(self) -> None:
+        count = len(self.sources)
+        reference, output = self.target_file, self.output_file
+        own = command_seconds("evaluate", "--reference", reference, "--to", "de", output)
+        peer = command_seconds(reference, "-i", output, "-m", "bleu", "chrf", program="sacrebleu")
+        report("", "Evaluate command", count, own, peer, "sacreBLEU: ")
+
+        train = ("train", "--from", "en", "--to", "de", *self.sides)
+        own = command_seconds(*train, "--steps", 1, "-o", self.scratch / "run")
+        report("", "Train command, to the end of a one-step run", count, own)
 
 
 def rnnsearch(model: str, lines: list[str]) -> None:
     translator = cubemt.Translator(model)
-    translator.translate(lines[:8])
-    for case, groups in (
-        ("Its test set", [lines]),
-        ("One sentence at a time", [[line] for line in take(lines, 50)]),
-    ):
+    translator.translate(lines[:8])  # to warm up
+    encode = translator.runtime.tokenizer.source.encode
+    cases = {
+        "Its test set": [lines],
+        "One sentence at a time": [[line] for line in take(lines, 50)],
+    }
+    for case, calls in cases.items():
         translator.reset_statistics()
-        own = sum(seconds(translator.translate, group) for group in groups)
-        texts = [line for group in groups for line in group]
-        tokens = sum(len(translator.runtime.tokenizer.source.encode(text)) + 1 for text in texts)
+        own = sum(seconds(translator.translate, texts) for texts in calls)
+        tokens = sum(len(encode(text)) + 1 for text in chain(*calls))
         limit = multiply_adds(model, tokens, translator.statistics.rows) / peak_rate() / THREADS
-        share = len(groups[0]) / len(texts)
-        report("RNNsearch", case, len(groups[0]), own * share, limit * share, "Limit: ")
+        report("RNNsearch", case, len(calls[0]), own / len(calls), limit / len(calls), "Limit: ")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = new_parser(__doc__)
     for name in ("news", "captions", "german", "transformer", "rnnsearch", "rnnsearch_input"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--lines", type=int, default=30_000, help="in the large cases")
     parts = ["pretrained", "features", "rnnsearch"]
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     arguments = parser.parse_args()
-    news, captions, german, own_input = (
-        [*read_lines(getattr(arguments, name))]
-        for name in ("news", "captions", "german", "rnnsearch_input")
-    )
+    news = [*read_lines(arguments.news)]
+    captions = [*read_lines(arguments.captions)]
+    german = [*read_lines(arguments.german)]
+    rnnsearch_input = [*read_lines(arguments.rnnsearch_input)]
     warnings.simplefilter("ignore")
-    print("| Model | Case | Sentences | Sentences/s | Peer's | Ratio |\n|---|---|---|---|---|---|")
+    print("| Model | Case | Sentences | Sentences/s | Baseline's | Ratio |")
+    print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if "pretrained" in arguments.only:
             pretrained_models(news, captions, german, scratch)
         if "features" in arguments.only:
-            cubemt.export(arguments.transformer, exported := scratch / "exported")
+            exported = scratch / "exported"
+            cubemt.export(arguments.transformer, exported)
             pair = Pair("Transformer", str(arguments.transformer), scratch, str(exported))
-            features(pair, *(take(side, arguments.lines) for side in (captions, german)), scratch)
+            sources = take(captions, arguments.lines)
+            targets = take(german, arguments.lines)
+            Features(pair, sources, targets, scratch).survey()
         if "rnnsearch" in arguments.only:
-            rnnsearch(str(arguments.rnnsearch), own_input)
+            rnnsearch(str(arguments.rnnsearch), rnnsearch_input)
 
 
 if __name__ == "__main__":

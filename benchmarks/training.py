@@ -5,7 +5,6 @@
 Eole needs an environment of its own: pip install eole==0.6.4 aiohttp.
 """
 
-import argparse
 import json
 import re
 import statistics
@@ -13,8 +12,10 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
+from common import new_parser
 from sentencepiece import SentencePieceProcessor
 
 from cubemt.backends.choosing import training_backend
@@ -32,9 +33,12 @@ from cubemt.training.recipe import Recipe, load_recipe
 from cubemt.training.run.folder import RunFolder
 from cubemt.training.run.preparation import prepare
 
-BATCH, WORDS, WIDTH, STEPS = 2048, 8000, 256, 20
+BATCH = 2048  # target tokens
+VOCAB_SIZE = 8000
+WIDTH = 256
+STEPS = 20  # in each round against Eole
 GOLD = 0.75  # where the default schedule ends, and so its costliest step
-METHODS = {
+METHODS: dict[str, dict[str, Any]] = {
     "plain": {},
     "word oracle": {"oracle.kind": "word"},
     "sentence oracle": {"oracle.kind": "sentence"},
@@ -42,88 +46,98 @@ METHODS = {
 }
 _SHARED = {"hidden_size": WIDTH, "share_embeddings": True, "share_decoder_embeddings": True}
 EOLE_MODELS = {
-    "transformer": _SHARED
-    | {"architecture": "transformer", "layers": 3, "heads": 4, "transformer_ff": 4 * WIDTH}
-    | {"embeddings": {"word_vec_size": WIDTH, "position_encoding_type": "SinusoidalInterleaved"}},
+    "transformer": {
+        **_SHARED,
+        "architecture": "transformer",
+        "layers": 3,
+        "heads": 4,
+        "transformer_ff": 4 * WIDTH,
+        "embeddings": {"word_vec_size": WIDTH, "position_encoding_type": "SinusoidalInterleaved"},
+    },
     # Its smallest GRU with attention, which has fewer parameters than RNNsearch.
-    "rnnsearch": _SHARED
-    | {"architecture": "rnn", "embeddings": {"word_vec_size": WIDTH}}
-    | {"encoder": {"encoder_type": "brnn", "rnn_type": "GRU", "layers": 1}}
-    | {
+    "rnnsearch": {
+        **_SHARED,
+        "architecture": "rnn",
+        "embeddings": {"word_vec_size": WIDTH},
+        "encoder": {"encoder_type": "brnn", "rnn_type": "GRU", "layers": 1},
         "decoder": {
             "decoder_type": "rnn",
             "rnn_type": "GRU",
             "layers": 1,
             "global_attention": "mlp",
-        }
+        },
     },
 }
 
 
+class Step(NamedTuple):
+    tokens: int
+    seconds: float
+
+
 class Own:
-    def __init__(self, corpus: Parallel, path: Path, overrides: dict) -> None:
-        given = {"data": {"vocabulary": WORDS}, "model": {"width": WIDTH, "dropout": 0.2}}
-        recipe = load_recipe(
-            given | {"optimiser": {"batch_tokens": BATCH}}, overrides | {"run.steps": 2000}
-        )
-        self.folder, cluster = RunFolder(path), Cluster("cpu")
+    """A cubemt run that takes one step at a time."""
+
+    def __init__(self, corpus: Parallel, path: Path, overrides: dict[str, Any]) -> None:
+        settings = {
+            "data": {"vocabulary": VOCAB_SIZE},
+            "model": {"width": WIDTH, "dropout": 0.2},
+            "optimiser": {"batch_tokens": BATCH},
+            "run": {"steps": 2000},
+        }
+        recipe = load_recipe(settings, overrides)
+        cluster = Cluster("cpu")
+        self.folder = RunFolder(path)
         with self.folder.claimed({}):
             prepare(self.folder, recipe, corpus, None, None, cluster.device, lambda _: None)
-        self.recipe, described = (
-            Recipe.model_validate(self.folder.record()["recipe"]),
-            native.read_description(path),
-        )
-        initialise(model := build_model(described.config))
+        self.recipe = Recipe.model_validate(self.folder.record()["recipe"])
+        described = native.read_description(path)
+        model = build_model(described.config)
+        initialise(model)
         self.size = sum(weight.numel() for weight in model.parameters())
-        self.learner = Learner(
-            Objective(model, described.tokenizer, 0, self.recipe),
-            self.recipe,
-            cluster,
-            choose_threads(None),
-        )
+        objective = Objective(model, described.tokenizer, 0, self.recipe)
+        self.learner = Learner(objective, self.recipe, cluster, choose_threads(None))
         self.batches = enumerate(Corpus(self.folder.data, BATCH, 1).batches(Position()))
-        self.step()
+        self.step()  # to warm up
 
-    def step(self) -> tuple[int, float]:
+    def step(self) -> Step:
         started = time.perf_counter()
         number, (batch, _) = next(self.batches)
-        *_, tokens = self.learner.compute_gradients(
-            batch, number, GOLD if self.recipe.oracle.kind else 1
-        )
+        gold = GOLD if self.recipe.oracle.kind else 1
+        *_, tokens = self.learner.compute_gradients(batch, number, gold)
         self.learner.update(1e-3)
-        return tokens, time.perf_counter() - started
+        return Step(tokens, time.perf_counter() - started)
 
 
 def eole_speed(command: str, architecture: str, folder: Path) -> tuple[float, int]:
     """Target tokens a second after ten steps of warming up, and the parameter count."""
+    backend = training_backend(torch.device("cpu"))
     training = {
         "model_path": "model",
         "train_steps": 10 + STEPS,
         "batch_type": "tokens",
         "batch_size": BATCH,
-    }
-    training |= {"num_workers": 0, "bucket_size": 32768, "optim": "adam", "learning_rate": 1e-3}
-    training |= {
+        "num_workers": 0,
+        "bucket_size": 32768,
+        "optim": "adam",
+        "learning_rate": 1e-3,
         "dropout": [0.2],
         "attention_dropout": [0.0],
         "label_smoothing": 0.1,
         "gpu_ranks": [],
-    }
-    training |= {
-        "compute_dtype": "bf16"
-        if training_backend(torch.device("cpu")).has_fast_bfloat16()
-        else "fp32"
+        "compute_dtype": "bf16" if backend.has_fast_bfloat16() else "fp32",
     }
     config = {
         "src_vocab": "words",
         "share_vocab": True,
-        "src_vocab_size": WORDS,
+        "src_vocab_size": VOCAB_SIZE,
         "report_every": 10,
+        "data": {"corpus": {"path_src": "source", "path_tgt": "target"}},
+        "overwrite": True,
+        "model": EOLE_MODELS[architecture],
+        "training": training,
     }
-    config |= {"data": {"corpus": {"path_src": "source", "path_tgt": "target"}}, "overwrite": True}
-    (folder / "eole.yaml").write_text(
-        json.dumps(config | {"model": EOLE_MODELS[architecture], "training": training})
-    )
+    (folder / "eole.yaml").write_text(json.dumps(config))
     done = subprocess.run(
         [command, "train", "-config", "eole.yaml"],
         cwd=folder,
@@ -133,7 +147,8 @@ def eole_speed(command: str, architecture: str, folder: Path) -> tuple[float, in
     )
     log = done.stdout + done.stderr
     speeds = [float(speed) for speed in re.findall(r"/\s*(\d+) tok/s", log)[1:]]
-    return statistics.harmonic_mean(speeds), int(re.search(r"number of parameters: (\d+)", log)[1])
+    size = int(re.findall(r"number of parameters: (\d+)", log)[0])
+    return statistics.harmonic_mean(speeds), size
 
 
 def write_for_eole(corpus: Parallel, vocabulary: Path, folder: Path) -> None:
@@ -148,14 +163,34 @@ def write_for_eole(corpus: Parallel, vocabulary: Path, folder: Path) -> None:
     (folder / "words").write_text("".join(words), "utf-8")
 
 
-def speed(steps: list[tuple[int, float]]) -> float:
-    return sum(tokens for tokens, _ in steps) / sum(seconds for _, seconds in steps)
+def speed(steps: list[Step]) -> float:
+    return sum(step.tokens for step in steps) / sum(step.seconds for step in steps)
+
+
+def method_costs(runs: dict[str, Own]) -> dict[str, str]:
+    """Each method's time against a plain step's. They take the same batches, in turn."""
+    steps: dict[str, list[Step]] = {method: [] for method in runs}
+    for _ in range(12):
+        for method, run in runs.items():
+            steps[method].append(run.step())
+    return {method: f"{speed(steps['plain']) / speed(steps[method]):.2f}x" for method in runs}
+
+
+def race_eole(plain: Own, command: str, architecture: str, folder: Path, rounds: int) -> None:
+    own_steps = []
+    eole_speeds = []
+    for _ in range(rounds):
+        rate, eole_size = eole_speed(command, architecture, folder)
+        eole_speeds.append(rate)
+        own_steps += [plain.step() for _ in range(STEPS)]
+    own = speed(own_steps)
+    eole = statistics.harmonic_mean(eole_speeds)
+    print(f"  cubemt {own:.0f} target tokens/s ({plain.size:,} parameters)")
+    print(f"  Eole {eole:.0f} ({eole_size:,}): {own / eole:.2f}x", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = new_parser(__doc__)
     parser.add_argument("data", type=Path, help="a folder with train.en and train.de")
     parser.add_argument("--eole", help="Eole's command; without it, only the methods are timed")
     parser.add_argument("--rounds", type=int, default=2)
@@ -171,25 +206,11 @@ def main() -> None:
                 method: Own(corpus, scratch / f"{architecture} {method}", chosen | own)
                 for method, own in METHODS.items()
             }
-            steps = [
-                [run.step() for run in runs.values()] for _ in range(12)
-            ]  # the same batches, in turn
-            speeds = dict(zip(runs, map(speed, zip(*steps, strict=True)), strict=True))
-            print(
-                architecture,
-                {method: f"{speeds['plain'] / own:.2f}x" for method, own in speeds.items()},
-                flush=True,
-            )
+            print(architecture, method_costs(runs), flush=True)
             if arguments.eole:
-                plain, ours, theirs = runs["plain"], [], []
+                plain = runs["plain"]
                 write_for_eole(corpus, plain.folder.path / native.VOCABULARY, scratch)
-                for _ in range(arguments.rounds):
-                    other, size = eole_speed(arguments.eole, architecture, scratch)
-                    theirs.append(other)
-                    ours += [plain.step() for _ in range(STEPS)]
-                own, other = speed(ours), statistics.harmonic_mean(theirs)
-                print(f"  cubemt {own:.0f} target tokens/s ({plain.size:,} parameters)")
-                print(f"  Eole {other:.0f} ({size:,}): {own / other:.2f}x", flush=True)
+                race_eole(plain, arguments.eole, architecture, scratch, arguments.rounds)
 
 
 if __name__ == "__main__":
