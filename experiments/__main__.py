@@ -13,7 +13,7 @@ from cubemt.errors import CubemtError
 from cubemt.text.files import replacing
 from experiments import plots, tables
 from experiments.corpora import Corpus, read_corpora
-from experiments.lab import train_all
+from experiments.lab import Run, train_all
 from experiments.searches import Subject
 from experiments.studies import T5, Plan, make_plan
 
@@ -24,21 +24,20 @@ _T5_LINES = 200
 
 
 def _subjects(plan: Plan, news: Corpus, work: Path) -> dict[str, Subject]:
-    runs = {
-        f"{label}{suffix}": models[name]
-        for name, label in tables.ARCHITECTURES.items()
-        for suffix, models in (("", plan.bases), (", self-normalised", plan.self_normalised))
-    }
-    own = {
-        label: Subject(
+    def subject(run: Run) -> Subject:
+        return Subject(
             work / "models" / run.name,
             run.corpus,
             work / "searches" / run.name,
             skips_softmax="loss.self_norm" in run.settings,
         )
-        for label, run in runs.items()
-    }
-    return own | {"t5-small": Subject(T5, news, work / "searches" / "t5-small", _T5_LINES)}
+
+    subjects = {}
+    for name, label in tables.ARCHITECTURES.items():
+        subjects[label] = subject(plan.bases[name])
+        subjects[f"{label}, self-normalised"] = subject(plan.self_normalised[name])
+    subjects["t5-small"] = Subject(T5, news, work / "searches" / "t5-small", _T5_LINES)
+    return subjects
 
 
 def _tables(plan: Plan, subjects: dict[str, Subject], work: Path) -> dict[str, str]:
@@ -74,7 +73,8 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="runs to train at a time")
     parser.add_argument("--page", type=Path, default=_PAGE, help="plots go beside it")
     arguments = parser.parse_args()
-    work, page = arguments.work.resolve(), arguments.page
+    work = arguments.work.resolve()
+    page = arguments.page
     try:
         corpora = read_corpora(arguments.corpora, arguments.data)
         plan = make_plan(corpora)

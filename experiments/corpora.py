@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from sacrebleu.metrics import BLEU
+
+from cubemt.evaluation import bleu_tokenizer
 from cubemt.text.files import read_lines
 
 
@@ -19,10 +22,17 @@ class Corpus:
         return [self.folder / f"{name}.{language}" for name in self.parts[part]]
 
     def sources(self, part: str) -> list[str]:
-        return [line for path in self.files(part, self.source) for line in read_lines(path)]
+        return self._lines(part, self.source)
 
     def references(self, part: str) -> list[str]:
-        return [line for path in self.files(part, self.target) for line in read_lines(path)]
+        return self._lines(part, self.target)
+
+    def bleu(self, outputs: list[str], references: list[str]) -> float:
+        metric = BLEU(tokenize=bleu_tokenizer(self.target, references), force=True)
+        return metric.corpus_score(outputs, [references]).score
+
+    def _lines(self, part: str, language: str) -> list[str]:
+        return [line for path in self.files(part, language) for line in read_lines(path)]
 
 
 def read_corpora(path: Path, folder: Path) -> dict[str, Corpus]:

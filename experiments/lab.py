@@ -59,12 +59,16 @@ def remembered(path: Path, measure: Callable[[], Outcome]) -> Outcome:
     return read_json(path)
 
 
+def _in_sections(settings: Settings) -> dict[str, dict[str, Any]]:
+    sections: dict[str, dict[str, Any]] = {}
+    for place, value in settings.items():
+        section, key = place.split(".")
+        sections.setdefault(section, {})[key] = value
+    return sections
+
+
 def _train_and_translate(run: Run, models: Path, threads: int) -> Outcome:
     corpus = run.corpus
-    config: dict[str, dict[str, Any]] = {}
-    for place, value in run.settings.items():
-        section, key = place.split(".")
-        config.setdefault(section, {})[key] = value
     device = "cuda" if torch.cuda.is_available() else "cpu"
     result = cubemt.train(
         models / run.name,
@@ -75,25 +79,27 @@ def _train_and_translate(run: Run, models: Path, threads: int) -> Outcome:
         dev_source_file=corpus.files("dev", corpus.source),
         dev_target_file=corpus.files("dev", corpus.target),
         init=models / run.init.name if isinstance(run.init, Run) else run.init,
-        config=config,
+        config=_in_sections(run.settings),
         device=device,
         threads=threads,
         quiet=True,
     )
-    # Score every word, but let a self-normalised model skip its normaliser.
+    # Score every token, but let a self-normalised model skip its normaliser.
     checkpoint = replace(open_checkpoint(result.folder), shortlist=None)
     translator = cubemt.Translator(checkpoint, device=device, threads=threads)
     full_softmax = not checkpoint.self_normalised
-    sources, folder = corpus.sources("test"), RunFolder(result.folder)
+    sources = corpus.sources("test")
     found = translator.submit(sources, search="beam", raw=True, full_softmax=full_softmax).result()
     print(f"{run.name}: {result.bleu:.2f} BLEU on dev, {result.seconds:.0f} s", file=sys.stderr)
+    folder = RunFolder(result.folder)
+    encode = translator.runtime.tokenizer.source.encode
     return {
         "settings": run.settings,
         "device": torch.cuda.get_device_name() if device == "cuda" else "CPU",
         "model": read_json(result.folder / "cubemt.json")["model"],
         **folder.record()["result"],
         "log": folder.read_log(),
-        "source_lengths": [len(translator.runtime.tokenizer.source.encode(s)) for s in sources],
+        "source_lengths": [len(encode(source)) for source in sources],
         "outputs": [translation.text for translation in found],
     }
 

@@ -1,6 +1,7 @@
 """Timing the searches on a CPU. Nothing else should run meanwhile."""
 
 import gc
+import math
 import statistics
 import time
 from dataclasses import dataclass, replace
@@ -8,12 +9,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from sacrebleu.metrics import BLEU
-
 from cubemt import Translator
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.opening import open_checkpoint
-from cubemt.evaluation import bleu_tokenizer
 from experiments.corpora import Corpus
 from experiments.lab import Outcome, remembered
 
@@ -57,10 +55,10 @@ class Subject:
     def _measure(self, part: str, options: Options) -> Outcome:
         sources, references = self.corpus.sources(part), self.corpus.references(part)
         if part == "test" and self.most_lines:
-            stride = -(-len(sources) // self.most_lines)
+            stride = math.ceil(len(sources) / self.most_lines)
             sources, references = sources[::stride], references[::stride]
         if options.get("full_softmax") and self.checkpoint.self_normalised:
-            # Score every word, but still without the normaliser.
+            # Score every token, but still without the normaliser.
             translator = self.translator_without_shortlist
             options = options | {"full_softmax": False}
         else:
@@ -69,11 +67,11 @@ class Subject:
         gc.collect()  # or a short measurement may pay for earlier ones
         started = time.perf_counter()
         found = translator.submit(sources, raw=True, **options).result()
-        seconds, work = time.perf_counter() - started, translator.statistics
-        metric = BLEU(tokenize=bleu_tokenizer(self.corpus.target, references), force=True)
+        seconds = time.perf_counter() - started
+        work = translator.statistics
         return {
             "milliseconds": 1000 * seconds / len(sources),
-            "bleu": metric.corpus_score([own.text for own in found], [references]).score,
+            "bleu": self.corpus.bleu([translation.text for translation in found], references),
             "rows": work.rows,
             "rows_per_token": work.rows_per_token,
             "merging_rate": work.merging_rate,
@@ -100,11 +98,11 @@ class Subject:
             {name: self.measure("test", options, turn) for name, options in entrants.items()}
             for turn in range(heat * _ROUNDS, (heat + 1) * _ROUNDS)
         ]
-        return {
-            name: first
-            | {"milliseconds": statistics.median(own[name]["milliseconds"] for own in rounds)}
-            for name, first in rounds[0].items()
-        }
+        results = {}
+        for name in entrants:
+            times = [outcomes[name]["milliseconds"] for outcomes in rounds]
+            results[name] = rounds[0][name] | {"milliseconds": statistics.median(times)}
+        return results
 
     def margins(self) -> list[Outcome]:
         """`cube` at each margin, and then standard beam 4, on the development set."""

@@ -35,13 +35,16 @@ def _compared(variants: dict[str, Run]) -> Comparison:
 
 def _widened(base: Run) -> Run:
     """Spend the relation layers' parameters on width instead."""
-    words, width = base.settings["data.vocabulary"], base.settings["model.width"]
-    config = RNNSearchConfig(source_vocab_size=words, target_vocab_size=words, width=width)
+    vocab_size = base.settings["data.vocabulary"]
+    width = base.settings["model.width"]
+    config = RNNSearchConfig(
+        source_vocab_size=vocab_size, target_vocab_size=vocab_size, width=width
+    )
     relation = RelationConfig(layers=2, channels=width // 2, width=width // 4)
     wanted = size_of(replace(config, relation=relation))
     wider = min(
         range(width, 2 * width, 8),
-        key=lambda own: abs(size_of(replace(config, width=own)) - wanted),
+        key=lambda tried: abs(size_of(replace(config, width=tried)) - wanted),
     )
     return base.changed({"model.width": wider})
 
@@ -54,12 +57,12 @@ def _branch(base: Run) -> Run:
 
 
 def _oracles(plain: Run) -> Comparison:
-    kinds = {
-        f"{kind.title()} oracle{', noise' * noise}": {"oracle.kind": kind, "oracle.noise": noise}
-        for kind in ("word", "sentence")
-        for noise in (0, 1)
-    }
-    return _compared({"Plain": plain} | {label: plain.changed(own) for label, own in kinds.items()})
+    variants = {"Plain": plain}
+    for kind in ("word", "sentence"):
+        oracle = plain.changed({"oracle.kind": kind})
+        variants[f"{kind.title()} oracle"] = oracle.changed({"oracle.noise": 0})
+        variants[f"{kind.title()} oracle, noise"] = oracle.changed({"oracle.noise": 1})
+    return _compared(variants)
 
 
 def _other_oracles(base: Run) -> dict[str, Run]:

@@ -1,14 +1,11 @@
 """The results as Markdown tables."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from sacrebleu.metrics import BLEU
-
 import cubemt
-from cubemt.evaluation import bleu_tokenizer
 from experiments.corpora import Corpus
 from experiments.lab import Outcome, Run, read_outcome, remembered
 from experiments.searches import BEAMS, MARGINS, METHODS, Subject, searching
@@ -32,10 +29,10 @@ def _spread(values: Sequence[float]) -> str:
 
 def _bleu(outcome: Outcome, corpus: Corpus, lines: Sequence[int] | None = None) -> float:
     references = corpus.references("test")
-    metric = BLEU(tokenize=bleu_tokenizer(corpus.target, references), force=True)
-    chosen = range(len(references)) if lines is None else lines
-    system, wanted = ([side[line] for line in chosen] for side in (outcome["outputs"], references))
-    return metric.corpus_score(system, [wanted]).score
+    outputs = outcome["outputs"]
+    if lines is None:
+        return corpus.bleu(outputs, references)
+    return corpus.bleu([outputs[line] for line in lines], [references[line] for line in lines])
 
 
 def _tested(runs: Sequence[Run], work: Path) -> Outcome:
@@ -76,11 +73,11 @@ def compared(comparison: Comparison, work: Path) -> str:
 def by_length(comparison: Comparison, work: Path) -> str:
     first = next(iter(comparison.values()))[0]
     lengths = read_outcome(first, work)["source_lengths"]
-    bands = {
-        f"{low + 1} to {min(high, max(lengths))} ({len(lines)} lines)": lines
-        for low, high in pairwise(_LENGTH_BOUNDS)
-        if (lines := [line for line, length in enumerate(lengths) if low < length <= high])
-    }
+    bands = {}
+    for low, high in pairwise(_LENGTH_BOUNDS):
+        lines = [line for line, length in enumerate(lengths) if low < length <= high]
+        if lines:
+            bands[f"{low + 1} to {min(high, max(lengths))} ({len(lines)} lines)"] = lines
 
     def cells(runs: list[Run]) -> list[str]:
         outcomes = [read_outcome(run, work) for run in runs]
@@ -132,21 +129,24 @@ def oracle_settings(plan: Plan, work: Path) -> str:
     )
 
 
+def _against_standard_beam(outcome: Outcome, standard: Outcome) -> list[str]:
+    saving = standard["rows"] / outcome["rows"]
+    speed = standard["milliseconds"] / outcome["milliseconds"]
+    figures = [f"{outcome[key]:.2f}" for key in ("bleu", "milliseconds", "rows_per_token")]
+    return [*figures, f"{saving:.1f}x", f"{speed:.1f}x", f"{speed / saving:.0%}"]
+
+
 def wide_beams(subject: Subject) -> str:
-    raced = subject.race({NAMES[method]: searching(method, 30) for method in METHODS})
-    pairs = {label: (raced[NAMES["beam"]], own) for label, own in raced.items()}
+    raced = subject.race({method: searching(method, 30) for method in METHODS})
+    rows = [
+        [NAMES[method], *_against_standard_beam(raced[method], raced["beam"])] for method in METHODS
+    ]
     wider = {
         f"`cube`, margin {margin}": searching("cube", 30) | {"margin": margin}
         for margin in _WIDER_MARGINS
     }
-    again = subject.race({"beam": searching("beam", 30), **wider}, heat=2)
-    pairs |= {label: (again["beam"], again[label]) for label in wider}
-    rows = []
-    for label, (plain, own) in pairs.items():
-        saving, speed = plain["rows"] / own["rows"], plain["milliseconds"] / own["milliseconds"]
-        figures = (own["bleu"], own["milliseconds"], own["rows_per_token"])
-        ratios = (f"{saving:.1f}x", f"{speed:.1f}x", f"{speed / saving:.0%}")
-        rows.append((label, *(f"{figure:.2f}" for figure in figures), *ratios))
+    raced = subject.race({"beam": searching("beam", 30), **wider}, heat=2)
+    rows += [[label, *_against_standard_beam(raced[label], raced["beam"])] for label in wider]
     header = (
         "Beam 30",
         "BLEU",
@@ -159,51 +159,66 @@ def wide_beams(subject: Subject) -> str:
     return table(header, rows)
 
 
+def _row_for_each(
+    subjects: dict[str, Subject], cells: Callable[[Subject], list[str]]
+) -> list[list[str]]:
+    return [[name, *cells(subject)] for name, subject in subjects.items()]
+
+
 def merging(subjects: dict[str, Subject]) -> str:
+    def cell(acp: Outcome, standard: Outcome) -> str:
+        speed = standard["milliseconds"] / acp["milliseconds"]
+        return f"{acp['merging_rate']:.2f} ({speed:.1f}x)"
+
     def cells(subject: Subject) -> list[str]:
         grid = subject.grid()
-        return [
-            f"{grid['acp', beam]['merging_rate']:.2f} "
-            f"({grid['beam', beam]['milliseconds'] / grid['acp', beam]['milliseconds']:.1f}x)"
-            for beam in BEAMS[1:]
-        ]
+        return [cell(grid["acp", beam], grid["beam", beam]) for beam in BEAMS[1:]]
 
-    return table(("Beam", *BEAMS[1:]), ((name, *cells(own)) for name, own in subjects.items()))
+    return table(("Beam", *BEAMS[1:]), _row_for_each(subjects, cells))
+
+
+def _fastest_reaching(bleu: float, by_beam: dict[int, Outcome]) -> str:
+    good = [
+        (outcome["milliseconds"], beam)
+        for beam, outcome in by_beam.items()
+        if outcome["bleu"] >= bleu
+    ]
+    if not good:
+        return "never"
+    milliseconds, beam = min(good)
+    return f"{milliseconds:.2f} ({beam})"
 
 
 def fastest(subjects: dict[str, Subject]) -> str:
     def cells(subject: Subject) -> list[str]:
         grid = subject.grid()
         best = max(grid["beam", beam]["bleu"] for beam in BEAMS)
-        good = {
-            method: [
-                (grid[method, beam]["milliseconds"], beam)
-                for beam in BEAMS
-                if grid[method, beam]["bleu"] >= best - TOLERANCE
-            ]
-            for method in METHODS
-        }
-        found = ("{:.2f} ({})".format(*min(own)) if own else "never" for own in good.values())
-        return [f"{best:.2f}", *found]
+        row = [f"{best:.2f}"]
+        for method in METHODS:
+            by_beam = {beam: grid[method, beam] for beam in BEAMS}
+            row.append(_fastest_reaching(best - TOLERANCE, by_beam))
+        return row
 
-    header = ("", "Standard beam's best", *NAMES.values())
-    return table(header, ((name, *cells(own)) for name, own in subjects.items()))
+    return table(("", "Standard beam's best", *NAMES.values()), _row_for_each(subjects, cells))
 
 
 def margins(subjects: dict[str, Subject]) -> str:
-    rows = (
-        (name, *(f"{cell['bleu']:.2f} ({cell['rows_per_token']:.1f})" for cell in own.margins()))
-        for name, own in subjects.items()
-    )
-    return table(("Margin", *MARGINS, "Standard beam 4"), rows)
+    def cells(subject: Subject) -> list[str]:
+        outcomes = subject.margins()
+        return [f"{outcome['bleu']:.2f} ({outcome['rows_per_token']:.1f})" for outcome in outcomes]
+
+    return table(("Margin", *MARGINS, "Standard beam 4"), _row_for_each(subjects, cells))
 
 
 def shortlists(subject: Subject) -> str:
     rows = []
     for method, beam in (("beam", 1), ("cube", 4), ("beam", 4), ("beam", 10)):
-        entrants = {str(full): searching(method, beam, full_softmax=full) for full in (True, False)}
+        entrants = {
+            "whole": searching(method, beam),
+            "shortlist": searching(method, beam, full_softmax=False),
+        }
         whole, short = subject.race(entrants, heat=1).values()
         speed = whole["milliseconds"] / short["milliseconds"]
         figures = (f"{whole['bleu']:.2f}", f"{short['bleu']:.2f}", f"{speed:.2f}x")
         rows.append((f"{NAMES[method]} {beam}", *figures))
-    return table(("Search", "BLEU, all words", "BLEU, shortlist", "Speed"), rows)
+    return table(("Search", "BLEU, whole vocabulary", "BLEU, shortlist", "Speed"), rows)
