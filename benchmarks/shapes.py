@@ -70,7 +70,7 @@ def multiply_adds(model: str | Path, source_tokens: int, decoder_rows: int) -> i
     for name, module in network.named_modules():
         if not isinstance(module, Linear | nn.GRU) or name == "first_state":  # once a sentence
             continue
-        on_source = name.startswith(("encoder", "relations", "keys")) or "keys_values" in name
+        on_source = name.startswith(("encoder", "relations", "keys")) or name.endswith("kv_proj")
         weights = module.parameters(recurse=False)
         size = sum(weight.numel() for weight in weights if weight.ndim == 2)
         total += size * (source_tokens if on_source else decoder_rows)
