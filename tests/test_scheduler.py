@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import wait
 
 import pytest
+import torch
 from conftest import T5_SMALL
 from families import SENTENCES
 
@@ -84,15 +85,27 @@ def test_waiting_for_a_cancelled_future_ends(translator):
     assert wait([future], timeout=0).done == {future}
 
 
+class Poisoned(torch.nn.Module):
+    """An embedding that gives NaN for one token."""
+
+    def __init__(self, embedding, token_id):
+        super().__init__()
+        self.embedding = embedding
+        self.weight = embedding.weight
+        self.token_id = token_id
+
+    def forward(self, token_ids):
+        return self.embedding(token_ids).masked_fill_(token_ids[:, None] == self.token_id, math.nan)
+
+
 @pytest.mark.parametrize(("precision", "raw"), [("int8", False), ("float32", True)])
 def test_a_sentence_whose_scores_are_not_finite_is_kept_and_reported(precision, raw):
     translator = Translator(T5_SMALL, target="de", precision=precision)
     texts = ["Thank you.", "The cat is asleep on the floor.", "The house is small."]
     (cat,) = translator.runtime.tokenizer.source.encode("cat")
-    embedding = translator.runtime.model.source_embedding
-    embed = embedding.forward
     translator.translate(texts[:1])  # fit the low-rank head first
-    embedding.forward = lambda tokens: embed(tokens).masked_fill_(tokens[:, None] == cat, math.nan)
+    model = translator.runtime.model
+    model.source_embedding = Poisoned(model.source_embedding, cat)
     found = translator.translate_detailed(texts, raw=raw)
     assert [own.text for own in found] == ["Vielen Dank.", texts[1], "Das Haus ist klein."]
     assert [bool(own.warnings) for own in found] == [False, True, False]
