@@ -76,4 +76,6 @@ def main() -> None:
     try:
         run()
     finally:
-        gc.freeze()  # nor need any time go on collecting them at exit
+        # Nor need time go on collecting them at exit, but Triton would report that as a leak.
+        if "triton" not in sys.modules:
+            gc.freeze()
