@@ -23,7 +23,8 @@ from cubemt.checkpoints import families, stored_names
 from cubemt.checkpoints.checkpoint import Checkpoint
 from cubemt.checkpoints.folder import open_tensors, read_json, write_json
 from cubemt.errors import ModelError, first_line
-from cubemt.models.config import ModelConfig, RelationConfig, RNNSearchConfig, TransformerConfig
+from cubemt.models import ARCHITECTURES
+from cubemt.models.config import ModelConfig, RelationConfig
 from cubemt.models.shortlist import Shortlist
 from cubemt.text.files import replacing
 from cubemt.text.tokenizer import LanguageTokens, Tokenizer
@@ -138,9 +139,7 @@ def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
 def config_from(stored: Mapping[str, Any]) -> ModelConfig:
     fields = _with_tuples(stored_names.settings_from_store(stored))
     fields["relation"] = RelationConfig(**_with_tuples(fields["relation"]))
-    if fields["architecture"] == "rnnsearch":
-        return RNNSearchConfig(**fields)
-    return TransformerConfig(**fields)
+    return ARCHITECTURES[fields["architecture"]].config(**fields)
 
 
 def read_description(folder: Path) -> Checkpoint:

@@ -1,6 +1,6 @@
 """Fitting the low-rank head to a model and a language pair, checking it, and caching it.
 
-The model is its own corpus: it translates strings of random token_ids, and the decoder's outputs
+The model is its own corpus: it translates strings of random tokens, and the decoder's outputs
 show which directions matter. This is done for T5 models, on which it has been measured.
 """
 
@@ -28,7 +28,7 @@ _SENTENCES = 224  # to fit on
 _CHECKED = 48
 _SOURCE_TOKENS = 14
 _STEPS = 20
-_MOST_MISSED = 0.005  # of the best token_ids, on the sentences kept for checking
+_MOST_MISSED = 0.005  # of the best tokens, on the sentences kept for checking
 _MOST_ERROR = 0.05  # nats, on average, in their log-probabilities
 
 
@@ -54,7 +54,8 @@ class Recorder:
         errors = []
         for hidden, asked, token_ids, scores in self.steps:
             found, estimates = low_rank.topk(hidden, 1, asked, True)
-            missed.append(wrong := found[:, 0] != token_ids)
+            wrong = found[:, 0] != token_ids
+            missed.append(wrong)
             errors.append((estimates[:, 0] - scores)[~wrong].abs())
         return float(torch.cat(missed).float().mean()), float(torch.cat(errors).mean())
 
@@ -62,7 +63,7 @@ class Recorder:
 def _record(runtime: Runtime, head: Int8LMHead, frame: Frame, count: int, seed: int) -> Recorder:
     tokenizer = runtime.tokenizer
     recorder = Recorder(head)
-    # Ids run from frequent words to rare ones, so this draws them by Zipf's law.
+    # Ids run from frequent tokens to rare ones, so this draws them by Zipf's law.
     bounds = np.log([4, tokenizer.source.size])
     sources = np.exp(
         np.random.default_rng(seed).uniform(bounds[0], bounds[1], (count, _SOURCE_TOKENS))
@@ -88,15 +89,15 @@ def _calibrate(runtime: Runtime, head: Int8LMHead, frame: Frame) -> dict[str, Te
 def low_rank_factors(runtime: Runtime, head: Int8LMHead, frame: Frame) -> dict[str, Tensor]:
     """Return the factors from the cache, or else fit them. None may be good enough."""
     key = hashlib.sha256(repr((_VERSION, frame.before, frame.after)).encode())
-    for module in runtime.model.modules():  # fine-tuning may leave the output layer as it was
+    for module in runtime.model.modules():  # fine-tuning may leave the LM head as it was
         if isinstance(module, Int8Linear | Int8LMHead):
             key.update(module.matrix.scales_and_biases.tobytes())
-    entry = Entry(user_folders(), f"screen-{key.hexdigest()[:24]}.bin")
+    entry = Entry(user_folders(), f"low-rank-{key.hexdigest()[:24]}.bin")
     if (content := entry.read()) is not None:
         return load(content)
     try:
         factors = _calibrate(runtime, head, frame)
-    except (ModelError, torch.linalg.LinAlgError):  # random words gave scores that are not finite
+    except (ModelError, torch.linalg.LinAlgError):  # random tokens gave scores that are not finite
         factors = {}
     entry.write(save(factors))
     return factors

@@ -37,7 +37,8 @@ _BACKPOINTER = np.dtype(
         ("node", np.int64),  # of the decoder row that chose the token
         ("length", np.int64),
         ("log_probability", np.float64),
-    ]
+    ],
+    align=True,
 )
 
 

@@ -11,7 +11,7 @@ from cubemt.training.recipe import ArchitectureName, Model, Recipe
 _SHARED_SETTINGS = {"architecture", "width", "dropout"}
 
 
-class Architecture(ABC):
+class Trainable(ABC):
     @abstractmethod
     def fill_in(self, model: Model, layers: int) -> None:
         """Settle its own settings. The width is settled, and `layers` suits the budget."""
@@ -21,7 +21,7 @@ class Architecture(ABC):
         """`shared` has the fields of `SharedConfig`, and `own` the other settings that are set."""
 
 
-class _Transformer(Architecture):
+class _Transformer(Trainable):
     def fill_in(self, model: Model, layers: int) -> None:
         width = model.width or 0
         heads = next(count for count in range(max(2, width // 64), 0, -1) if width % count == 0)
@@ -46,7 +46,7 @@ class _Transformer(Architecture):
         )
 
 
-class _RNNSearch(Architecture):
+class _RNNSearch(Trainable):
     def fill_in(self, model: Model, layers: int) -> None:
         model.default(residual=True)
 
@@ -57,13 +57,13 @@ class _RNNSearch(Architecture):
         return RNNSearchConfig(**shared, residual=own["residual"])
 
 
-TRAINABLE: dict[ArchitectureName, Architecture] = {
+TRAINABLE: dict[ArchitectureName, Trainable] = {
     "transformer": _Transformer(),
     "rnnsearch": _RNNSearch(),
 }
 
 
-def architecture_of(model: Model) -> Architecture:
+def architecture_of(model: Model) -> Trainable:
     return TRAINABLE[model.architecture or "transformer"]
 
 
