@@ -37,7 +37,10 @@ def translate(
     review_mark: Annotated[
         bool, Option(help="In PO and XLIFF files, mark translations as needing review.")
     ] = True,
-    search: Annotated[Method, Option(help="`--search beam --beam 1` is greedy.")] = Method["cube"],
+    search: Annotated[
+        Method,
+        Option(help="ncp and acp are naive and accelerated cube pruning. A beam of 1 is greedy."),
+    ] = Method["cube"],
     beam: Annotated[int, Option(help="The most hypotheses to keep.")] = DEFAULT_BEAM,
     margin: Annotated[
         float, Option(help="How far behind `cube` keeps a hypothesis, in nats.")
@@ -52,7 +55,7 @@ def translate(
     as_json: Annotated[bool, Option("--json", help="Print one object for each line.")] = False,
     raw: Annotated[bool, Option("--raw", help="Hand each line to the model as it is.")] = False,
     full_softmax: Annotated[
-        bool, Option("--full-softmax", help="Score every word at every step.")
+        bool, Option("--full-softmax", help="Score every token at every step.")
     ] = False,
     stats: Annotated[bool, Option("--stats", help="Print search statistics on stderr.")] = False,
     precision: options.Precision = None,
