@@ -20,9 +20,9 @@ class Source:
     encoding: str = "utf-8"  # for files that do not name their own
     review_mark: bool = True  # whether to mark translations as needing review, where a format can
 
-    def text(self) -> str:
+    def text(self, limit: int = LARGEST_DOCUMENT) -> str:
         """The content, with its line ends and any BOM."""
-        return read_text(self.path, self.encoding, LARGEST_DOCUMENT)
+        return read_text(self.path, self.encoding, limit)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ from cubemt.documents.markdown.writing import EMPHASIS, TEXT, Rewrite
 from cubemt.documents.units import Document, Source
 from cubemt.text.codes import Code, Kind, Parts
 from cubemt.text.edits import Edited
-from cubemt.text.files import read_text
 from cubemt.text.languages import Languages
 from cubemt.text.protected import find_protected
 from cubemt.text.vocabulary import Span
@@ -287,7 +286,7 @@ class _Reader:
 
 
 def read_markdown(source: Source) -> Document:
-    draft = Draft(str(source.path), read_text(source.path, source.encoding, LARGEST_PAGE))
+    draft = Draft(str(source.path), source.text(LARGEST_PAGE))
     headings = _Reader(draft, source.languages).headings
 
     def render() -> bytes:

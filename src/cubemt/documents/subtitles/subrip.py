@@ -12,6 +12,7 @@ from cubemt.documents.units import Document, Source, Unit
 from cubemt.errors import InputError
 from cubemt.text.codes import Code, Parts
 
+_LARGEST_FILE = 10 * 2**20  # bytes; a film has about 0.1 MB
 _LONGEST_PAUSE = timedelta(seconds=3)  # inside a sentence
 _MOST_CUES = 8  # over which one is spread; more would let the text drift from its time
 _PUNCTUATED = 0.1  # the share of cues that end a sentence, in a file that marks such ends
@@ -97,7 +98,7 @@ def _unit(chain: list[Speech]) -> Unit:
 
 
 def read_srt(source: Source) -> Document:
-    original = source.text()
+    original = source.text(_LARGEST_FILE)
     numbered = _parse(re.sub(r"\r\n?", "\n", original.removeprefix("\ufeff")), source)
     cues = [cue for cue, _ in numbered]
     speeches = [split_speeches(cue.content, line) for cue, line in numbered]
