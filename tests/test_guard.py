@@ -129,6 +129,32 @@ def test_a_placeholder_has_a_kind_and_an_order(spelling, kind, ordered):
     assert (code.kind, code.ordered) == (kind, ordered)
 
 
+class Sparse(Words):
+    """It lacks Ê and Ł, and has an en dash only after a space."""
+
+    def _split(self, text):
+        pieces, spans = super()._split(text)
+        lacking = [
+            bool(re.search("[ÊŁł]", piece)) or (piece == "–" and start > 0)
+            for piece, (start, _) in zip(pieces, spans, strict=True)
+        ]
+        return [
+            None if lacks else piece for piece, lacks in zip(pieces, lacking, strict=True)
+        ], spans
+
+
+@pytest.mark.parametrize(
+    ("text", "seen"),
+    [
+        ("Êtes-vous prêt ?", "êtes-vous prêt ?"),
+        ("Łucja est là", "X1 est là"),
+        ("de 10–20 ans – oui", "de 10-20 ans – oui"),
+    ],
+)
+def test_a_character_is_judged_in_its_place(text, seen):
+    assert mask(Segment.of(text), Sparse()).text == seen
+
+
 def test_a_count_returns_from_any_digits():
     assert one({"25 files": "٢٥ ملفا"}, "%d files", target="ar").text == "%d ملفا"
     assert one({"25 files": "25个文件"}, "%d files", target="zh").text == "%d个文件"
