@@ -152,7 +152,7 @@ class TableModel(Seq2Seq):
 
     decode = None
 
-    reads_history = False
+    reads_history = True  # its states are token ids, which have no mean
 
     def stateful_layers(self):
         return [self]
@@ -277,15 +277,14 @@ def test_an_allocator_never_gives_a_row_twice_and_reuses_freed_ones(seed):
 def test_a_sentence_whose_scores_are_not_finite_fails_alone(kind, precision, value, monkeypatch):
     model, bad = toy(kind, precision), Request([END, *range(1, 15), END], 10)
     expected = [found[0].token_ids for found in run_search(model, SOURCES)[0]]
-    embed = model.source_embedding.forward
 
-    def poisoned(tokens):
-        embedded = embed(tokens)
+    def poisoned(module, tokens):
+        embedded = module.forward(tokens)
         if tokens.tolist() == bad.source:
             embedded[2, 3] = value
         return embedded
 
-    monkeypatch.setattr(model.source_embedding, "forward", poisoned)
+    monkeypatch.setattr(type(model.source_embedding), "__call__", poisoned)
     search, found = Search(model, START, END, SearchOptions()), {}
     search.admit([("bad", bad)])
     for index, source in enumerate(SOURCES):
