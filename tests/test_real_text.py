@@ -26,9 +26,9 @@ def test_opus_mts_vocabulary_reads_french_capitals_and_dashes():
     vocabulary = SentencePieceVocabulary(folder / "source.spm", ids)
     expected = {"Êtes-vous prêt ?": "êtes-vous prêt ?", "Ça va": "ça va", "10–20 ans": "10-20 ans"}
     for text, seen in expected.items():
-        assert vocabulary.unknown in vocabulary.encode(text)
+        assert vocabulary.unk_id in vocabulary.encode(text)
         assert mask(Segment.of(text), vocabulary).text == seen
-        assert vocabulary.unknown not in vocabulary.encode(seen)
+        assert vocabulary.unk_id not in vocabulary.encode(seen)
 
 
 def test_no_lines_of_a_real_corpus_are_joined():

@@ -98,7 +98,7 @@ def test_the_vocabulary_has_no_unknown_and_changes_no_character(tmp_path):
     vocabulary = SentencePieceVocabulary(tmp_path / "model")
     for text in ("你好，１２！", "Zoë 👩‍👧 ﬁ </s> <0x41> <unk> Ж"):
         ids = vocabulary.encode(text)
-        assert vocabulary.unknown not in ids and vocabulary.decode(ids) == text
+        assert vocabulary.unk_id not in ids and vocabulary.decode(ids) == text
 
 
 def test_an_epoch_gives_every_pair_once_and_resumes_anywhere(tmp_path, monkeypatch):

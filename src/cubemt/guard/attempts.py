@@ -60,7 +60,7 @@ class Attempt:
         text = segment.blanked()
         tokenizer = context.tokenizer
         failed = failed or Faults()
-        hidden: list[tuple[Span, str]] = []
+        as_atoms: list[tuple[Span, str]] = []
         shown: list[Edit] = []
         names = []
         terms = []
@@ -70,7 +70,7 @@ class Attempt:
             can_change = term in failed.terms and not segment.items_in(*span)
             if (hide_terms and can_change) or not tokenizer.target.knows(term):
                 if not segment.items_in(*span):
-                    hidden.append((span, term))
+                    as_atoms.append((span, term))
                     continue
             elif can_change and tokenizer.source.knows(term):
                 shown.append((*span, term))
@@ -81,13 +81,13 @@ class Attempt:
                 continue
             claimed.append(span)
             if name in failed.names or (text.isupper() and name.isupper()):
-                hidden.append((span, name))
+                as_atoms.append((span, name))
             else:
                 names.append(name)
         if failed.numbers or failed.invented:
             clearer = clearer_numbers(text, context.frame.languages)
             shown += [edit for edit in clearer if not _overlaps(edit[:2], claimed)]
-        masked = mask(segment, tokenizer.source, hidden, shown)
+        masked = mask(segment, tokenizer.source, as_atoms, shown)
         names = [name for name in names if name in masked.text]
         return cls(masked, tokenizer.source.encode(masked.text), names, terms, context)
 
@@ -115,7 +115,7 @@ class Attempt:
         spelt = [[ids for text in texts for ids in vocabulary.spellings(text)] for texts in wanted]
         usable = [index for index, phrase in enumerate(spelt) if phrase][:_MOST_PHRASES]
         ordered = {index for index, atom in enumerate(masked.atoms) if atom.ordered}
-        reserved = {vocabulary.unknown}
+        reserved = {vocabulary.unk_id}
         if only_these_digits and len(usable) == len(wanted):
             reserved |= vocabulary.with_digits
         no_repeat = 0
@@ -150,7 +150,7 @@ class Attempt:
     def _read(self, hypothesis: Hypothesis) -> Checked:
         context = self.context
         vocabulary = self.context.tokenizer.target
-        unknown = hypothesis.token_ids.count(vocabulary.unknown)
+        unknown = hypothesis.token_ids.count(vocabulary.unk_id)
         guesses = guess_unknown(hypothesis.token_ids, vocabulary, context.frame.target)
         output, links = context.read(self.masked.text, hypothesis, guesses)
         judged, faults = self.judge(output, links)

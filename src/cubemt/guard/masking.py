@@ -196,20 +196,20 @@ def _with_stand_ins(atoms: list[Atom], letter: str, text: str) -> list[Atom]:
 def mask(
     segment: Segment,
     vocabulary: Vocabulary,
-    hidden: Sequence[tuple[Span, str]] = (),
+    as_atoms: Sequence[tuple[Span, str]] = (),
     shown: Sequence[Edit] = (),
 ) -> Masked:
-    """`hidden` are more spans to hide, each with the text that it comes back as. `shown` are
+    """`as_atoms` are more spans to hide, each with the text that it comes back as. `shown` are
     replacements for the model to see."""
     text = segment.text
-    if not (segment.items or hidden or shown) and is_plain(text, vocabulary):
+    if not (segment.items or as_atoms or shown) and is_plain(text, vocabulary):
         return Masked(segment, Edited(text, []))
     free = [True] * len(text)
 
     def claim(start: int, end: int) -> None:
         free[start:end] = [False] * (end - start)
 
-    atoms = [Atom(span, content, content) for span, content in hidden]
+    atoms = [Atom(span, content, content) for span, content in as_atoms]
     edits = [*shown]
     unseen = []
     for item in segment.items:
@@ -257,7 +257,7 @@ def mask(
     emphasised = [] if shouted else [Wrapper(*run) for run in runs]
     for wrapper in wrappers + emphasised:
         wrapper.move(edited)
-    reworded = bool(shown) or any(content != text[slice(*span)] for span, content in hidden)
+    reworded = bool(shown) or any(content != text[slice(*span)] for span, content in as_atoms)
     return Masked(
         segment, edited, letter, atoms, wrappers, emphasised, shouted, unreadable.lowered, reworded
     )

@@ -21,7 +21,7 @@ def _guess_umlauts(ids: Sequence[int], vocabulary: Vocabulary) -> dict[int, str]
     return {
         place: "Ö" if _AFTER_O.match(text, at) else "Ä"
         for place, (index, (at, _)) in enumerate(zip(ids, spans, strict=True))
-        if index == vocabulary.unknown
+        if index == vocabulary.unk_id
         and text[at : at + 1].islower()
         and not text[at - 1 : at].isalnum()
     }
@@ -35,4 +35,4 @@ def guess_unknown(
 ) -> dict[int, str]:
     """Spell, by their places, those of a translation's unknown tokens that can be guessed."""
     guess = _GUESSERS.get(short_code(language or ""))
-    return guess(ids, vocabulary) if guess and vocabulary.unknown in ids else {}
+    return guess(ids, vocabulary) if guess and vocabulary.unk_id in ids else {}

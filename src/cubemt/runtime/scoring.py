@@ -94,8 +94,8 @@ def _score_ids(runtime: Runtime, frame: Frame, pairs: Sequence[Pair]) -> Iterato
         start = end + len(frame.forced)
         end += len(target)
         total = float(scores[start:end].sum())
-        unknown = [*source].count(tokenizer.source.unknown)
-        unknown += [*target].count(tokenizer.target.unknown)
+        unknown = [*source].count(tokenizer.source.unk_id)
+        unknown += [*target].count(tokenizer.target.unk_id)
         if math.isfinite(total):
             yield Score(total, len(target), unknown)
         else:

@@ -27,8 +27,8 @@ def _spell(pieces: Mapping[int, str], index: int) -> bytes:
 class Vocabulary(ABC):
     """Special tokens never come from text, whatever it spells, and never appear in text."""
 
-    def __init__(self, ids: Mapping[str, int], special: set[int], unknown: int) -> None:
-        self.unknown = unknown
+    def __init__(self, ids: Mapping[str, int], special: set[int], unk_id: int) -> None:
+        self.unk_id = unk_id
         self.size = max(ids.values()) + 1
         self.ids = {piece: index for piece, index in ids.items() if index not in special}
         self.pieces = {index: piece for piece, index in self.ids.items()}
@@ -44,14 +44,14 @@ class Vocabulary(ABC):
     def locate(self, text: str) -> tuple[list[int], list[Span]]:
         """Return the text's token ids, and each token's characters."""
         pieces, spans = self._split(text)
-        return [*map(self.ids.get, pieces, repeat(self.unknown))], spans
+        return [*map(self.ids.get, pieces, repeat(self.unk_id))], spans
 
     def encode(self, text: str) -> list[int]:
-        return [*map(self.ids.get, self._pieces(text), repeat(self.unknown))]
+        return [*map(self.ids.get, self._pieces(text), repeat(self.unk_id))]
 
     def is_known(self, index: int) -> bool:
         """Whether a token is neither unknown nor a bare byte."""
-        return index != self.unknown and not _BYTE.fullmatch(self.pieces[index])
+        return index != self.unk_id and not _BYTE.fullmatch(self.pieces[index])
 
     def knows(self, text: str) -> bool:
         ids = self.encode(text)
@@ -67,7 +67,7 @@ class Vocabulary(ABC):
             ids
             for ids in found
             if ids
-            and self.unknown not in ids
+            and self.unk_id not in ids
             and "(" not in self.decode(ids[:1]).removeprefix(text[0])
         ]
 

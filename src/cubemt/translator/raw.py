@@ -18,16 +18,16 @@ def translate_raw(text: str, context: Context) -> Task[Translation]:
     best, *others = hypotheses
     output, links = context.read(text, best)
     warnings = []
-    if vocabulary.unknown in ids:
+    if vocabulary.unk_id in ids:
         lost = (
             text[a:b].strip()
             for index, (a, b) in zip(*vocabulary.locate(text), strict=True)
-            if index == vocabulary.unknown
+            if index == vocabulary.unk_id
         )
         warnings.append(
             f"the model reads these as <unk>: {' '.join(map(repr, dict.fromkeys(lost)))}"
         )
-    if context.tokenizer.target.unknown in best.token_ids:
+    if context.tokenizer.target.unk_id in best.token_ids:
         warnings.append("the model wrote <unk>, which was left out")
     if not best.complete:
         warnings.append(f"the translation was cut off at its limit of {best.length} tokens")

@@ -125,7 +125,7 @@ def write_tokenizer(folder: Path, tokenizer: Tokenizer, vocabulary: Path, max_le
     """Write Marian's files for one SentencePiece `vocabulary` that serves both sides."""
     ids = tokenizer.source.ids | {
         "</s>": tokenizer.eos_id,
-        "<unk>": tokenizer.source.unknown,
+        "<unk>": tokenizer.source.unk_id,
         "<pad>": tokenizer.bos_id,
     }
     write_json(folder / "vocab.json", dict(sorted(ids.items(), key=lambda item: item[1])))

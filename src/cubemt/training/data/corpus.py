@@ -55,7 +55,7 @@ def encode_pairs(
             skipped["over-long"] += 1
         elif teach and longer + _RATIO_SLACK > limits.max_ratio * (shorter + _RATIO_SLACK):
             skipped["lopsided"] += 1
-        elif teach and tokenizer.target.unknown in target:  # the model would learn to write <unk>
+        elif teach and tokenizer.target.unk_id in target:  # the model would learn to write <unk>
             skipped["outside the vocabulary"] += 1
         else:
             yield pair, (frame.around(source), [*frame.forced, *target, tokenizer.eos_id])
