@@ -1,6 +1,7 @@
 """The processes of a run: one, or several under torchrun."""
 
 import os
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from cubemt.errors import CubemtError
 
 Result = TypeVar("Result")
 _PATIENCE = timedelta(hours=24)  # the others wait while the first prepares a large corpus
+_PARTING_SECONDS = 0.5
 
 
 class Cluster:
@@ -31,6 +33,9 @@ class Cluster:
     def close(self) -> None:
         if self._joined:
             distributed.destroy_process_group()
+            # Gloo's threads outlive the group, and cannot be joined. They need the GIL to let go
+            # of the last message, and abort the process if Python is exiting by then.
+            time.sleep(_PARTING_SECONDS)
 
     @property
     def leads(self) -> bool:
