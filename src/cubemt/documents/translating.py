@@ -14,9 +14,9 @@ from cubemt.documents.lines import translate_lines
 from cubemt.documents.units import LARGEST_DOCUMENT, Source
 from cubemt.errors import InputError
 from cubemt.text.files import writing
+from cubemt.translator.options import Options, glossary_of
 
 if TYPE_CHECKING:
-    from cubemt.translator.options import Options
     from cubemt.translator.translator import Translator
 
 
@@ -35,7 +35,7 @@ def translate_document(
     format: str | None = None,
     encoding: str = "utf-8",
     review_mark: bool = True,
-    **options: "Unpack[Options]",
+    **options: Unpack[Options],
 ) -> DocumentReport:
     """Translate a file to `output` or, for None, to stdout. An output file is replaced only when
     all of it is ready, and the same call resumes one that was interrupted."""
@@ -43,6 +43,8 @@ def translate_document(
     output = None if output is None else Path(output)
     frame = translator.frame(options.get("source"), options.get("target"))
     chosen = choose_format(path, format)
+    # Both the journal's signature and the translation need it, and a file is slow to read.
+    options["glossary"] = glossary_of(options, frame.languages)
     if chosen.is_plain:
         unwrap = chosen.name == "text"
         lines = translate_lines(translator, path, output, encoding, unwrap=unwrap, **options)
