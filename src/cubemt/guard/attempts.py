@@ -67,12 +67,12 @@ class Attempt:
         claimed = []
         for span, term in segment.find_terms(context.glossary) if context.glossary else ():
             claimed.append(span)
-            can_change = term in failed.terms and not segment.items_in(*span)
-            if (hide_terms and can_change) or not tokenizer.target.knows(term):
-                if not segment.items_in(*span):
-                    as_atoms.append((span, term))
-                    continue
-            elif can_change and tokenizer.source.knows(term):
+            unbroken = not segment.items_in(*span)  # by a wrap, which must stay
+            missed = term in failed.terms
+            if unbroken and ((hide_terms and missed) or not tokenizer.target.knows(term)):
+                as_atoms.append((span, term))
+                continue
+            if unbroken and missed and tokenizer.source.knows(term):
                 shown.append((*span, term))
             terms.append(term)
         for span in find_identifiers(text):
